@@ -1,0 +1,1 @@
+"""Doing it: back ends, packing, workers, judging, shrinking and the front doors."""

@@ -1,0 +1,89 @@
+"""The Python front door."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import BarColumn, TextColumn
+
+from dtconform.conformance.catalogue import BUILT_IN, BackendLike
+from dtconform.conformance.engine import refs_of, run_subjects
+from dtconform.conformance.selection import select_cases
+from dtconform.conformance.settings import Settings
+from dtconform.conformance.subjects import CaseSubject, FunctionSubject
+from dtconform.conformance.workers import Workers
+from dtconform.opdb.case import Case
+from dtconform.reports import store
+from dtconform.reports.results import Results
+
+
+def _progress(shown: bool) -> Progress:
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=console, transient=True, disable=not (shown and console.is_terminal))
+
+
+def run(
+    backends: BackendLike | Sequence[BackendLike] | None = None,
+    ops: str | Sequence[str] | None = None,
+    *,
+    dtypes: object = None,
+    profile: str = "ci",
+    examples: int = 0,
+    seed: int = 0,
+    jobs: int | None = None,
+    timeout: float | None = None,
+    pack: bool = True,
+    shrink: bool = True,
+    shrink_budget: float | None = None,
+    out: str | Path | None = None,
+    progress: bool = True,
+) -> Results:
+    """Run the database's cases on some back ends, as `dtconform run` does. Nothing is stored without `out`."""
+    settings = Settings.of(**{name: value for name, value in locals().items() if name != "progress"})
+    refs = refs_of(settings)
+    subjects = [CaseSubject(case) for case in select_cases(settings)]
+    with store.reserved(settings.out), _progress(progress) as bars:
+        results = run_subjects(subjects, refs, settings, bars)
+        return store.save(results, settings.out) if settings.out else results
+
+
+@cache
+def _kept_workers(name: str) -> Workers:
+    return Workers(1)
+
+
+def check(
+    fn: Callable[..., Any],
+    *inputs: Any,
+    backend: BackendLike | Sequence[BackendLike] = "inductor",
+    timeout: float | None = None,
+) -> Results:
+    """Judge a torch function on these inputs, with the gradients of those that require them.
+
+    `fn` may also be a case from `dtconform.cases`, without inputs; it then runs on all its draws.
+    """
+    settings = Settings.of(backends=backend, timeout=timeout, jobs=1)
+    refs = refs_of(settings)
+    subject = CaseSubject(fn) if isinstance(fn, Case) and not inputs else FunctionSubject(fn, inputs)
+    # The user's own back end may have been edited since the last call, so only built-in ones stay warm.
+    kept = len(refs) == 1 and refs[0].name in BUILT_IN and not refs[0].parcel
+    return run_subjects([subject], refs, settings, _progress(False), _kept_workers(refs[0].name) if kept else None)
+
+
+def assert_conforms(
+    fn: Callable[..., Any],
+    *inputs: Any,
+    backend: BackendLike | Sequence[BackendLike] = "inductor",
+    timeout: float | None = None,
+) -> None:
+    """Raise AssertionError if `check` finds a mismatch, or could not judge the call."""
+    __tracebackhide__ = True
+    results = check(fn, *inputs, backend=backend, timeout=timeout)
+    if not results.ok:
+        raise AssertionError(results.explain())

@@ -1,0 +1,134 @@
+"""Any `torch.compile` back end. Built on Dynamo's private names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import torch
+import torch._dynamo
+from torch import Tensor
+
+from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Runner, StageError, Unsupported
+from dtconform.conformance.memory import replicate
+from dtconform.conformance.torch_private import call_on_fakes
+from dtconform.opdb.case import Case
+
+Compiler = Callable[[torch.fx.GraphModule, list[Tensor]], Callable[..., Any]]
+
+
+def registered_compilers() -> list[str]:
+    return torch.compiler.list_backends(exclude_tags=())
+
+
+def registered_compiler(name: str) -> Compiler:
+    return torch._dynamo.lookup_backend(name)
+
+
+def spans(pack: Sequence[Program]) -> list[tuple[int, int]]:
+    """Where each program's inputs lie among those of the whole pack."""
+    return list(pairwise(accumulate((len(program.inputs) for program in pack), initial=0)))
+
+
+def packed_function(pack: Sequence[Program]) -> Callable[..., list[Any]]:
+    members = [(program.fn, start, end) for program, (start, end) in zip(pack, spans(pack), strict=True)]
+
+    def packed(*inputs: Tensor) -> list[Any]:
+        return [fn(*inputs[start:end]) for fn, start, end in members]
+
+    return packed
+
+
+class _Watched:
+    """A compiler that records whether it was reached and whether its code ran."""
+
+    def __init__(self, compiler: Compiler) -> None:
+        self._compiler = compiler
+        self.reached = self.ran = False
+        self.error: Exception | None = None
+
+    def __call__(self, graph: torch.fx.GraphModule, examples: list[Tensor]) -> Callable[..., Any]:
+        self.reached = True
+        try:
+            compiled = self._compiler(graph, examples)
+        except Exception as error:
+            self.error = error
+            raise
+        if not callable(compiled):
+            self.error = TypeError(f"the back end returned {type(compiled).__name__}, not a callable")
+            raise self.error
+
+        def run(*inputs: Any) -> Any:
+            self.ran = True
+            return compiled(*inputs)
+
+        return run
+
+
+class TorchCompile(Backend):
+    refusals: tuple[type[Exception], ...] = (Unsupported, NotImplementedError)
+    """The errors by which the compiler says that it lacks a kernel or a translation."""
+
+    def __init__(self, compiler: Compiler | str, name: str) -> None:
+        self._compiler, self.name = compiler, name
+
+    def version(self) -> str:
+        return f"torch {torch.__version__}"
+
+    def prepare(self) -> None:
+        # Dynamo's first compilation takes a second, whatever the compiler.
+        torch.compile(lambda x: x + 1, backend="aot_eager")(torch.ones(2))
+
+    def screen(self, program: Program) -> Outcome | None:
+        if program.case is None:
+            return None
+        inputs = program.inputs if self.device == "cpu" else replicate(program.inputs)
+        error = Outcome.of(call_on_fakes, program.fn, inputs).error
+        return Outcome(error=error, stage="Dynamo", taken=False) if error else None
+
+    def compile(self, pack: Sequence[Program]) -> Runner:
+        compiler = self._compiler
+        watched = _Watched(registered_compiler(compiler) if isinstance(compiler, str) else compiler)
+        # A pack must be one graph, or a part of it could run eagerly unnoticed.
+        compiled = torch.compile(packed_function(pack), backend=watched, dynamic=False, fullgraph=len(pack) > 1)
+
+        def run(draw: Draw) -> list[Outcome]:
+            given = [replicate(p.inputs, self.device) if d is None else d for p, d in zip(pack, draw, strict=True)]
+            watched.ran = False
+            try:
+                results = compiled(*(tensor for inputs in given for tensor in inputs))
+            except Exception as error:
+                raise StageError(self._failure(error, watched)) from None
+            if watched.error:  # Dynamo swallowed it and ran the call eagerly
+                raise StageError(self._failure(watched.error, watched))
+            return [Outcome(result, taken=watched.ran) for result in results]
+
+        return run
+
+    def _failure(self, error: Exception, watched: _Watched) -> Outcome:
+        if not (watched.ran or watched.error):
+            return Outcome(error=error, stage="Dynamo", taken=False)
+        cause = watched.error or error
+        while inner := getattr(cause, "inner_exception", None):
+            cause = inner
+        if isinstance(cause, self.refusals) and not isinstance(cause, Unsupported):
+            cause = Unsupported(f"{type(cause).__name__}: {cause}")
+        return Outcome(error=cause, stage="compile" if watched.error else "run")
+
+    def stages(self) -> Sequence[tuple[str, Backend | None]]:
+        return [("Dynamo", self._stopping_at("eager")), ("the back end", None)]
+
+    def _stopping_at(self, compiler: str) -> TorchCompile:
+        backend = TorchCompile(compiler, compiler)
+        backend.device, backend.promises, backend.refusals = self.device, self.promises, self.refusals
+        return backend
+
+    def script(self, case: Case) -> str:
+        module, colon, attribute = self.name.partition(":")
+        imports, backend = (f"import {module}\n\n", f"{module}.{attribute}") if colon else ("", repr(self._named))
+        return f"{imports}def run(fn, *inputs):\n    return torch.compile(fn, backend={backend}, dynamic=False)(*inputs)\n"
+
+    @property
+    def _named(self) -> str:
+        return self._compiler if isinstance(self._compiler, str) else self.name

@@ -1,0 +1,141 @@
+"""Exporting a pack to ONNX once, and cutting out one model for each program. Built on the exporter's private names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from unittest.mock import patch
+
+import onnx
+import onnx_ir
+import torch
+from torch import Tensor
+from torch.export.graph_signature import OutputKind
+from torch.onnx._internal.exporter import _core, _errors
+
+from dtconform.conformance.backend import Outcome, Program, StageError, Unsupported
+from dtconform.conformance.backends.dynamo import packed_function, spans
+
+
+@dataclass
+class Exported:
+    model: onnx.ModelProto
+    inputs: dict[str, int]
+    """The place among the program's inputs of each one that the model uses."""
+    outputs: list[str]
+    complex: list[bool]
+    """Whether each output stands for a complex tensor."""
+
+
+def export_pack(pack: Sequence[Program]) -> list[Exported | Outcome]:
+    """For each program its model, or the reason that it has none."""
+    packed, counts = packed_function(pack), list[int]()
+
+    class Packed(torch.nn.Module):
+        def forward(self, *inputs: Tensor) -> list[Any]:
+            results = packed(*inputs)
+            counts[:] = map(len, results)
+            return results
+
+    try:
+        traced = torch.export.export(Packed().eval(), tuple(t for p in pack for t in p.inputs), strict=False)
+    except Exception as error:
+        raise StageError(Outcome(error=error, stage="torch.export", taken=False)) from None
+    traced.example_inputs = None  # they would cost input guards, in time quadratic in the pack's size
+    with _untranslated_nodes() as failures:
+        try:
+            program = torch.onnx.export(traced, dynamo=True, verbose=False)
+        except Exception as error:
+            raise StageError(_failure(error)) from None
+    assert program is not None and program.exported_program is not None
+
+    cutter, exported = _Cutter(program.model_proto), program.exported_program
+    outputs = zip(exported.graph_signature.output_specs, exported.graph.output_node().args[0], cutter.outputs, strict=True)
+    results = iter([(node, name) for spec, node, name in outputs if spec.kind is OutputKind.USER_OUTPUT])
+    models: list[Exported | Outcome] = []
+    for count, (start, _) in zip(counts, spans(pack), strict=True):
+        nodes, names = zip(*(next(results) for _ in range(count)), strict=True)
+        if failed := next((failures[node.name] for node in nodes if node.name in failures), None):
+            models.append(_failure(failed))
+            continue
+        model = cutter.cut(names)
+        places = {value.name: cutter.inputs[value.name] - start for value in model.graph.input}
+        models.append(Exported(model, places, list(names), [node.meta["val"].is_complex() for node in nodes]))
+    return models
+
+
+def _failure(error: BaseException) -> Outcome:
+    """The exporter wraps the cause in errors of its own."""
+    while error.__cause__ and not isinstance(error, _errors.DispatchError):
+        error = error.__cause__
+    missing = isinstance(error, _errors.DispatchError | NotImplementedError)
+    return Outcome(error=Unsupported(f"{type(error).__name__}: {error}") if missing else error, stage="export")
+
+
+@contextmanager
+def _untranslated_nodes() -> Iterator[dict[str, Exception]]:
+    """Let the export go on past nodes that it cannot translate, and collect why, for them and all that follow.
+
+    Otherwise each such node would cost a whole export of the pack.
+    """
+    failures: dict[str, Exception] = {}
+    translate = _core._handle_call_function_node_with_lowering
+
+    def tolerant(model: Any, node: torch.fx.Node, values: dict[str, Any], **context: Any) -> None:
+        error = next((failures[source.name] for source in node.all_input_nodes if source.name in failures), None)
+        if error is None:
+            try:
+                return translate(model, node, values, **context)
+            except Exception as raised:
+                error = raised
+        failures[node.name] = error
+        stand_in = onnx_ir.Node("dtconform", "Untranslated", [], name=node.name)
+        stand_in.outputs[0].name = node.name
+        context["graph_like"].append(stand_in)
+        context["graph_like"].opset_imports["dtconform"] = 1
+        values[node.name] = stand_in.outputs[0]
+
+    with patch.object(_core, "_handle_call_function_node_with_lowering", tolerant):
+        yield failures
+
+
+def _used_names(node: onnx.NodeProto) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _used_names(inner)
+
+
+class _Cutter:
+    """Cuts out what some outputs need, in time that does not grow with the model, as onnx.utils' does."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model, graph = model, model.graph
+        self._nodes = list(graph.node)
+        self._producers = {name: index for index, node in enumerate(self._nodes) for name in node.output if name}
+        self._constants = {tensor.name: tensor for tensor in graph.initializer}
+        self._types = {value.name: value for value in (*graph.value_info, *graph.input, *graph.output)}
+        self.inputs = {value.name: place for place, value in enumerate(graph.input)}
+        self.outputs = [value.name for value in graph.output]
+
+    def cut(self, outputs: Sequence[str]) -> onnx.ModelProto:
+        names, pending = dict.fromkeys(outputs), list(outputs)
+        while pending:
+            if (index := self._producers.get(pending.pop())) is not None:
+                fresh = [name for name in _used_names(self._nodes[index]) if name not in names]
+                names |= dict.fromkeys(fresh)
+                pending += fresh
+        graph = onnx.helper.make_graph(
+            [self._nodes[i] for i in sorted({self._producers[name] for name in names if name in self._producers})],
+            "case",
+            [self._types[name] for name in names if name in self.inputs],
+            [self._types[name] for name in outputs],
+            [self._constants[name] for name in names if name in self._constants],
+            value_info=[self._types[n] for n in names if n in self._types and n not in self.inputs and n not in outputs],
+        )
+        imports = [opset for opset in self._model.opset_import if opset.domain != "dtconform"]
+        return onnx.helper.make_model(
+            graph, ir_version=self._model.ir_version, opset_imports=imports, functions=self._model.functions
+        )

@@ -1,0 +1,99 @@
+"""ONNX Runtime's CPU provider, through `torch.onnx.export`."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import onnx
+import onnxruntime
+import torch
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
+from torch import Tensor
+
+from dtconform.conformance.backend import Backend, Outcome, Program, Promises, Runner, Unsupported, each_alone
+from dtconform.conformance.backends.onnx_export import Exported, export_pack
+from dtconform.opdb.case import Case
+from dtconform.opdb.tensors import our_dtype, torch_dtype
+from dtconform.reference import dtypes as dt
+
+
+class OnnxRuntime(Backend):
+    name = "onnxruntime"
+    promises = Promises(strides=False, aliasing=False, rejects_invalid=False, zero_division=False, gradients=False)
+    pack_size = 256
+
+    def version(self) -> str:
+        return str(onnxruntime.__version__)
+
+    def prepare(self) -> None:
+        onnxruntime.set_default_logger_severity(4)
+        self.compile([Program(lambda x: (x + 1,), (torch.ones(2),))])
+
+    def compile(self, pack: Sequence[Program]) -> Runner:
+        return each_alone([_opened(exported) for exported in export_pack(pack)])
+
+    def script(self, case: Case) -> str:
+        return """\
+def run(fn, *inputs):
+    module = type("Model", (torch.nn.Module,), {"forward": lambda self, *inputs: fn(*inputs)})()
+    program = torch.onnx.export(module.eval(), inputs, dynamo=True, verbose=False)
+    results = program(*(tensor.contiguous() for tensor in inputs))  # runs on ONNX Runtime
+    traced = program.exported_program.graph.output_node().args[0]
+    results = [torch.view_as_complex(r) if t.meta["val"].is_complex() else r for r, t in zip(results, traced)]
+    return results[0] if len(results) == 1 else results
+"""
+
+
+def _failed(error: Exception, stage: str) -> Outcome:
+    return Outcome(error=Unsupported(str(error)) if isinstance(error, NoKernel) else error, stage=stage)
+
+
+def _opened(exported: Exported | Outcome) -> Callable[..., Outcome]:
+    if isinstance(exported, Outcome):
+        return lambda *inputs: exported
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    try:
+        session = onnxruntime.InferenceSession(exported.model.SerializeToString(), options, ["CPUExecutionProvider"])
+    except Exception as error:
+        failure = _failed(error, "session")
+        return lambda *inputs: failure
+    return partial(_run, session, exported)
+
+
+def _run(session: onnxruntime.InferenceSession, exported: Exported, *inputs: Tensor) -> Outcome:
+    # IOBinding is the one route that carries bfloat16 and float8 both ways.
+    binding = session.io_binding()
+    # The exporter represents a complex tensor as pairs of floats.
+    dense = [(torch.view_as_real(t) if t.is_complex() else t).contiguous() for t in inputs]
+    try:
+        for name, place in exported.inputs.items():
+            tensor = dense[place] if dense[place].numel() else _EMPTY_BACKING
+            element = onnx.TensorProto.DataType.Value(our_dtype(dense[place].dtype).onnx or "UNDEFINED")
+            binding.bind_input(name, "cpu", 0, element, dense[place].shape, tensor.data_ptr())
+        for name in exported.outputs:
+            binding.bind_output(name, "cpu")
+        session.run_with_iobinding(binding)
+    except Exception as error:
+        return _failed(error, "run")
+    results = map(_to_torch, binding.get_outputs())
+    return Outcome([_paired(r) if is_complex else r for r, is_complex in zip(results, exported.complex, strict=True)])
+
+
+_EMPTY_BACKING = torch.zeros(1)
+"""An empty tensor has no address, and ONNX Runtime wants one."""
+
+
+def _to_torch(value: onnxruntime.OrtValue) -> Tensor:
+    tensor = torch.empty(value.shape(), dtype=torch_dtype(dt.lookup(value.data_type())))
+    if tensor.numel():
+        ctypes.memmove(tensor.data_ptr(), value.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+def _paired(tensor: Tensor) -> Tensor:
+    """As complex numbers, if it has the form of some; else as it is, to be judged wrong."""
+    is_pairs = tensor.shape[-1:] == (2,) and tensor.dtype in (torch.float16, torch.float32, torch.float64)
+    return torch.view_as_complex(tensor) if is_pairs else tensor

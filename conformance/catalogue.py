@@ -1,0 +1,93 @@
+"""Finding a back end by its name."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any
+
+from dtconform.conformance.backend import Backend, Unsupported
+from dtconform.conformance.transport import Parcel
+from dtconform.reference.errors import UsageError, unknown_name
+
+ENTRY_POINT_GROUP = "dtconform.backends"
+
+# Name: the module and class, its arguments, and the extra that installs what it imports.
+BUILT_IN: dict[str, tuple[str, tuple[str, ...], str]] = {
+    "cpu": ("eager:Eager", ("cpu",), ""),
+    "meta": ("eager:Eager", ("meta",), ""),
+    "fake": ("eager:Fake", (), ""),
+    "cuda": ("eager:Eager", ("cuda",), ""),
+    "inductor": ("inductor:Inductor", ("cpu",), ""),
+    "inductor-cuda": ("inductor:Inductor", ("cuda",), ""),
+    "onnxruntime": ("onnxruntime:OnnxRuntime", (), "onnx"),
+    "jax": ("jax:Jax", (), "jax"),
+}
+
+BackendLike = str | Backend | type[Backend] | Callable[..., Any]
+
+
+def installed_names() -> list[str]:
+    return list(dict.fromkeys([*BUILT_IN, *(entry.name for entry in entry_points(group=ENTRY_POINT_GROUP))]))
+
+
+@dataclass(frozen=True)
+class BackendRef:
+    """What a worker needs to make a back end."""
+
+    name: str
+    parcel: Parcel | None = None
+    """The back end itself, if it was given as an object or is registered in the calling process only."""
+
+    @classmethod
+    def of(cls, given: BackendLike) -> BackendRef:
+        if not isinstance(given, str):
+            _check_kind(given, repr(given))
+            owner = given if hasattr(given, "__qualname__") else type(given)
+            name = getattr(given, "name", "") or f"{owner.__module__}:{getattr(owner, '__qualname__', '')}"
+            return cls(str(name), Parcel.of(given, f"the back end {name}", given))
+        if ":" in given or given in installed_names():
+            return cls(given)
+        from dtconform.conformance.backends.dynamo import registered_compiler, registered_compilers
+
+        if given not in registered_compilers():
+            listing = "`dtconform backends` lists them; give your own as module:attribute."
+            raise unknown_name("back end", given, [*installed_names(), *registered_compilers()], listing)
+        compiler = registered_compiler(given)
+        in_torch = getattr(compiler, "func", compiler).__module__.startswith("torch.")
+        return cls(given, None if in_torch else Parcel.of(compiler, f"the back end {given}", compiler))
+
+    def make(self) -> Backend:
+        """Import it. Raises `Unsupported` if a package that it needs is missing."""
+        if self.parcel is None and self.name in BUILT_IN:
+            target, arguments, extra = BUILT_IN[self.name]
+            try:
+                return pkgutil.resolve_name(f"dtconform.conformance.backends.{target}")(*arguments)
+            except ModuleNotFoundError as error:
+                needed = f"install the `{extra}` extra, as in pip install '.[{extra}]'"
+                raise Unsupported(f"it needs the package {error.name}: {needed}") from None
+        found = self._find()
+        if isinstance(found, type) and issubclass(found, Backend):
+            found = found()
+        if isinstance(found, Backend):
+            return found
+        from dtconform.conformance.backends.dynamo import TorchCompile
+
+        return TorchCompile(found, self.name)
+
+    def _find(self) -> Any:
+        if self.parcel:
+            return self.parcel.open()
+        if ":" in self.name:
+            return _check_kind(pkgutil.resolve_name(self.name), self.name)
+        for entry in entry_points(group=ENTRY_POINT_GROUP, name=self.name):
+            return _check_kind(entry.load(), entry.value)
+        return self.name
+
+
+def _check_kind(found: Any, name: str) -> Any:
+    if not (isinstance(found, Backend) or callable(found)):
+        raise UsageError(f"{name} is neither a dtconform.Backend nor a torch.compile back end")
+    return found

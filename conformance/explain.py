@@ -1,0 +1,169 @@
+"""Why a case fails, where that can be shown: hypotheses that reproduce what the back end returned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dtconform.conformance.expected import Expected
+from dtconform.conformance.judge import name_of, summarise
+from dtconform.conformance.judge_values import Compared
+from dtconform.conformance.narrow_accumulator import NarrowAccumulator
+from dtconform.conformance.subjects import Subject
+from dtconform.conformance.torch_private import call_on_fakes
+from dtconform.conformance.verdict import Verdict
+from dtconform.opdb.case import Case
+from dtconform.opdb.tensors import our_dtype, to_array, torch_dtype
+from dtconform.reference import dtypes as dt
+from dtconform.reference.accuracy import Array, allowed_ulps, equal, round_to, ulp
+from dtconform.reference.casts import convert
+from dtconform.reference.dtypes import Category, DType
+
+Hypothesis = Callable[[Expected, int], Array]
+"""What one result of a draw would be if the hypothesis held."""
+
+FROM_META = "inherited from torch's meta function"
+_MOSTLY = 0.9
+
+
+def explain_metadata(subject: Subject, expected: Expected, verdict: Verdict) -> tuple[str, ...]:
+    causes = []
+    with suppress(Exception):
+        traced, _ = call_on_fakes(subject.function(), expected.draw.tensors)
+        result = traced[verdict.witness.get("output", 0)]
+        seen = {"dtype": name_of(result.dtype), "shape": tuple(result.shape), "layout": result.stride()}
+        # An invalid call that is compiled at all has passed meta, so that says nothing unless it is invalid by type.
+        by_type = verdict.kind == "accepts-invalid" and subject.case and not subject.case.declared_valid
+        if verdict.actual == (summarise(traced) if by_type else str(seen.get(verdict.kind))):
+            causes.append(FROM_META)
+    return tuple(causes)
+
+
+def explain_values(subject: Subject, compared: Sequence[Compared], index: int) -> tuple[str, ...]:
+    """The hypotheses that fit one result on all its draws."""
+    draws = sorted((c for c in compared if c.index == index), key=lambda c: c.wrong is None)
+    return tuple(f"matches {name}" for name, hypothesis in _hypotheses(subject, draws[0]) if _fits(hypothesis, draws))
+
+
+@np.errstate(all="ignore")
+def _fits(hypothesis: Hypothesis, draws: Sequence[Compared]) -> bool:
+    """It must give most wrong elements all but exactly, and come close to most others on every draw."""
+    for compared in draws:
+        evidence, actual = compared.expected.evidence, compared.actual
+        dtype = evidence.dtypes[compared.index]
+        try:
+            supposed = convert(hypothesis(compared.expected, compared.index), dtype)
+        except Exception:
+            if compared.wrong is None:
+                continue
+            return False
+        if supposed.shape != actual.shape:
+            return False
+        same = near = equal(actual, supposed)
+        if dtype.inexact and not evidence.accuracy(compared.index).exact:
+            steps = np.abs(actual - supposed) / ulp(supposed, dtype)
+            same, near = same | (steps <= 1), same | (steps <= allowed_ulps(dtype))
+        if compared.wrong is not None and same[compared.wrong].mean() < _MOSTLY:
+            return False
+        if near.size and near.mean() < _MOSTLY - 0.2:
+            return False
+    return True
+
+
+def _calling(fn: Callable[..., Sequence[Tensor]], change: Callable[[Tensor], Tensor] = torch.clone) -> Hypothesis:
+    return lambda expected, index: to_array(fn(*(change(t.detach()) for t in expected.draw.tensors))[index])
+
+
+def _hypotheses(subject: Subject, first: Compared) -> Iterator[tuple[str, Hypothesis]]:
+    fn, case, tensors = subject.function(), subject.case, first.expected.draw.tensors
+    dtype = first.expected.evidence.dtypes[first.index]
+    if not all(tensor.is_contiguous() for tensor in tensors):
+        yield "reading operands as if they were contiguous", _calling(fn, _as_if_contiguous)
+    if any(tensor.storage_offset() for tensor in tensors):
+        yield "ignoring storage offsets", _calling(fn, lambda t: t.as_strided(t.shape, t.stride(), 0))
+    if case:
+        yield from _about_arguments(case)
+    for other in _other_types(case, tensors):
+        yield f"computing in {other}", partial(_computed_in, subject, other)
+    if first.expected.evidence.accuracy(first.index).accumulates or not dtype.inexact:
+        for narrow in (dt.FLOAT16, dt.BFLOAT16, dt.FLOAT32):
+            yield f"a {narrow} accumulator", partial(_accumulated_in, fn, narrow)
+    if dtype.category is Category.FLOAT:
+        yield "rounding toward zero", _toward_zero
+        yield "saturating at the largest number", lambda e, i: np.clip(e.evidence.eager[i], dtype.min, dtype.max)
+    elif dtype.category is Category.INTEGER:
+        exact = partial(_computed_in, subject, dt.FLOAT64)
+        yield "saturating on overflow", lambda e, i: np.clip(exact(e, i), dtype.min, dtype.max)
+        yield "rounding to nearest", lambda e, i: np.rint(exact(e, i))
+        yield "rounding down", lambda e, i: np.floor(exact(e, i))
+    for word, value in (("zero", 0.0), ("-inf", -np.inf), ("inf", np.inf)):
+        skipping = partial(torch.nan_to_num, nan=value, posinf=np.inf, neginf=-np.inf)
+        yield f"taking NaN as {word}", _calling(fn, skipping)
+
+
+def _about_arguments(case: Case) -> Iterator[tuple[str, Hypothesis]]:
+    for name in case.op.inputs.arguments:
+        if name in case.arguments:
+            others = {key: value for key, value in case.arguments.items() if key != name}
+            yield f"ignoring {name}=", _calling(replace(case, arguments=others).function())
+            for option in case.op.inputs.arguments[name]:
+                if isinstance(option, str) and option != case.arguments[name]:
+                    yield f"{name}={option!r}", _calling(replace(case, arguments=others | {name: option}).function())
+    if case.computation.inexact:
+        for dtype in dict.fromkeys([dt.FLOAT32, case.computation.real]):
+
+            def rounded(value: Any) -> Any:
+                is_number = isinstance(value, int | float) and not isinstance(value, bool)
+                return float(round_to(np.array(float(value)), dtype)) if is_number else value  # noqa: B023
+
+            scales = {name: rounded(v) for name, v in case.arguments.items() if isinstance(v, float)}
+            changed = replace(case, operands=tuple(map(rounded, case.operands)), arguments={**case.arguments, **scales})
+            words = "float32" if dtype is dt.FLOAT32 else "the result's dtype"
+            yield f"rounding Python scalars to {words}", _calling(changed.function())
+
+
+def _other_types(case: Case | None, tensors: Sequence[Tensor]) -> list[DType]:
+    if any(tensor.is_complex() for tensor in tensors) or (case and case.computation.category is Category.COMPLEX):
+        return [dt.COMPLEX128, dt.COMPLEX64]
+    return [*reversed(dt.FLOATS), *reversed(dt.INTEGERS)]
+
+
+def _computed_in(subject: Subject, dtype: DType, expected: Expected, index: int) -> Array:
+    case, fn, masks = subject.case, subject.function(), 0
+    if case:
+        masks = case.op.dtypes.masks
+        if "dtype" in case.arguments:
+            fn = replace(case, arguments={**case.arguments, "dtype": dtype}).function()
+    tensors = expected.draw.tensors
+    cast = [t if place < masks else t.detach().to(torch_dtype(dtype), copy=True) for place, t in enumerate(tensors)]
+    result = fn(*cast)[index]
+    widened = our_dtype(result.dtype).category is dtype.category is Category.INTEGER
+    return convert(to_array(result), dtype) if widened else to_array(result)
+
+
+def _accumulated_in(fn: Callable[..., Sequence[Tensor]], dtype: DType, expected: Expected, index: int) -> Array:
+    with NarrowAccumulator(dtype) as mode:
+        result = fn(*(tensor.detach().clone() for tensor in expected.draw.tensors))[index]
+    if not mode.used:
+        raise LookupError("nothing is summed")
+    return to_array(result)
+
+
+def _as_if_contiguous(tensor: Tensor) -> Tensor:
+    return tensor.as_strided((tensor.numel(),), (1,)).reshape(tensor.shape)
+
+
+def _toward_zero(expected: Expected, index: int) -> Array:
+    evidence = expected.evidence
+    operands = evidence.per_element(index)
+    # The wide result of a cast is already rounded.
+    exact = operands[0].real if operands and evidence.accuracy(index).exact else evidence.wides[0][index]
+    spacing, largest = ulp(exact, evidence.dtypes[index]), evidence.dtypes[index].max
+    return np.where(np.isfinite(exact), np.clip(np.trunc(exact / spacing) * spacing, -largest, largest), exact)

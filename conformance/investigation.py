@@ -1,0 +1,68 @@
+"""Confirming and shrinking a back end's findings, within a time budget."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dtconform.conformance import shrinking, tasks
+from dtconform.conformance.catalogue import BackendRef
+from dtconform.conformance.subjects import CaseSubject, Subject
+from dtconform.conformance.verdict import Verdict
+from dtconform.conformance.workers import Workers
+from dtconform.reports.schema import Confirmed
+
+Finding = dict[str, Any]
+
+_LEAST_SECONDS, _MOST_SECONDS = 1.5, 15.0
+"""How long one finding is shrunk for, whatever its share of the budget."""
+
+
+@dataclass
+class Investigation:
+    ref: BackendRef
+    workers: Workers
+    subjects: Mapping[str, Subject]
+    verdicts: Mapping[str, Verdict]
+    timeout: float
+    deadline: float
+
+    def run(self, findings: list[Finding], advance: Callable[[], None]) -> None:
+        """Fill in what can be learnt of each finding. All are confirmed before any is shrunk."""
+        self._waiting = len(findings)
+        for step in (self._confirm, self._shrink):
+            for _ in self.workers.each(step, findings):
+                advance()
+
+    def _confirm(self, finding: Finding) -> None:
+        subject, verdict = self.subjects[finding["case_id"]], self.verdicts[finding["case_id"]]
+        if len(verdict.pack) == 1:
+            finding["confirmed"] = Confirmed.ALONE
+        elif time.monotonic() < self.deadline:
+            (alone,) = self.workers.call(tasks.judge_batch, self.ref, [subject], 1, self.timeout)
+            finding["confirmed"] = Confirmed.ALONE if alone.same_fault(verdict) else Confirmed.NOT_ALONE
+
+    def _shrink(self, finding: Finding) -> None:
+        subject, verdict = self.subjects[finding["case_id"]], self.verdicts[finding["case_id"]]
+        left, self._waiting = self.deadline - time.monotonic(), self._waiting - 1
+        # Each try at a hang costs a whole time-out.
+        if left <= 0 or verdict.kind == "timeout":
+            return
+        seconds = min(max(left * self.workers.jobs / (self._waiting + 1), _LEAST_SECONDS), _MOST_SECONDS)
+        if finding["confirmed"] == Confirmed.NOT_ALONE:
+            others = [self.subjects[member] for member in verdict.pack if member != subject.id]
+            pack = self.workers.call(shrinking.smallest_pack, self.ref, subject, verdict, others, seconds, self.timeout)
+            finding |= {"confirmed": Confirmed.IN_PACK, "pack": "\n".join(pack)} if pack else {"confirmed": Confirmed.FLAKY}
+            return
+        if subject.case:
+            arguments = self.ref, subject.case, verdict, finding["cause"], seconds, self.timeout
+            smallest = self.workers.call(shrinking.shrink, *arguments)
+            subject, verdict = CaseSubject(smallest.case), smallest.verdict
+            finding |= {"call": subject.call, "case": smallest.case.to_json(), "witness": json.dumps(verdict.witness)}
+            finding |= {name: getattr(verdict, name) for name in ("expected", "actual", "message")}
+            finding["shrunk"] = smallest.finished
+        stage = self.workers.call(shrinking.first_diverging_stage, self.ref, subject, verdict, self.timeout)
+        finding["stage"] = stage or finding["stage"]

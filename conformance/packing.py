@@ -1,0 +1,93 @@
+"""From a batch of subjects to verdicts: packing, and isolating the cases that fail a pack. Runs in a worker."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from dtconform.conformance.backend import Backend
+from dtconform.conformance.isolation import Death, in_child
+from dtconform.conformance.subjects import Subject
+from dtconform.conformance.trial import PackFailure, run_trial, triage, verdict_of_death
+from dtconform.conformance.verdict import Verdict
+
+T = TypeVar("T")
+
+ONLY_IN_PACK = "fails only when compiled with other cases"
+
+
+def split(items: Sequence[T], parts: int) -> list[Sequence[T]]:
+    """Consecutive runs of nearly equal length."""
+    parts = min(parts, len(items))
+    return [items[len(items) * i // parts : len(items) * (i + 1) // parts] for i in range(parts)]
+
+
+class Packer:
+    """Judges subjects on one back end. `backend` is called in the child, once for each trial."""
+
+    def __init__(self, backend: Callable[[], Backend], pack_size: int, timeout: float) -> None:
+        self._backend, self._pack_size, self._timeout = backend, pack_size, timeout
+        self._verdicts: dict[str, Verdict] = {}
+        self._seconds: dict[str, float] = {}
+
+    def judge(self, subjects: Sequence[Subject]) -> list[Verdict]:
+        kinds: dict[str, list[Subject]] = {"valid": [], "invalid": [], "alone": []}
+        for subject, sorted_ in zip(subjects, self._triage(subjects), strict=True):
+            if isinstance(sorted_, Verdict):
+                self._verdicts[subject.id] = sorted_
+            else:
+                kinds[sorted_].append(subject)
+        for kind, members in kinds.items():
+            size = 1 if kind == "alone" else self._pack_size
+            for pack in split(members, -(-len(members) // size)):
+                if failure := self._try(pack):
+                    self._isolate(pack, failure, ways=2, valid=kind == "valid")
+        return [replace(self._verdicts[s.id], seconds=self._seconds.get(s.id, 0.0)) for s in subjects]
+
+    def _triage(self, subjects: Sequence[Subject]) -> list[Verdict | str]:
+        result = in_child(lambda: triage(self._backend(), subjects), self._timeout)
+        if not isinstance(result, Death):
+            return result
+        if len(subjects) == 1:
+            return ["alone"]
+        return [sorted_ for part in split(subjects, 8) for sorted_ in self._triage(part)]
+
+    def _try(self, pack: Sequence[Subject]) -> PackFailure | None:
+        """Record the pack's verdicts, unless it fails as a whole."""
+        start = time.perf_counter()
+        result = in_child(lambda: run_trial(self._backend(), pack, self._timeout), self._timeout)
+        share = (time.perf_counter() - start) / len(pack)
+        for subject in pack:
+            self._seconds[subject.id] = self._seconds.get(subject.id, 0.0) + share
+        if isinstance(result, Death):
+            result = [verdict_of_death(result)] if len(pack) == 1 else PackFailure(verdict_of_death(result))
+        if isinstance(result, PackFailure):
+            return result
+        ids = tuple(subject.id for subject in pack)
+        for subject, verdict in zip(pack, result, strict=True):
+            self._verdicts[subject.id] = replace(verdict, pack=ids if verdict.status == "mismatch" else ())
+        return None
+
+    def _isolate(self, pack: Sequence[Subject], failure: PackFailure, ways: int, valid: bool) -> None:
+        suspects = [subject for index, subject in enumerate(pack) if index in failure.suspects]
+        if suspects:
+            parts = [*split(suspects, len(suspects)), [s for s in pack if s not in suspects]]
+        else:
+            # Each level of splitting costs a whole time-out where a case hangs.
+            parts = split(pack, max(ways, 8) if failure.verdict.kind == "timeout" else ways)
+        failures = [(part, failed) for part in parts if part and (failed := self._try(part))]
+        # Where every part fails, failures are dense, and halving would only repeat them.
+        dense = len(failures) == len(parts)
+        for part, failed in failures:
+            self._isolate(part, failed, ways * ways if dense else 2, valid)
+        if valid and not failures:
+            self._blame_pack(pack, failure.verdict)
+
+    def _blame_pack(self, pack: Sequence[Subject], verdict: Verdict) -> None:
+        """Report a failure that no part of the pack repeats. A time-out may be no more than the pack's size."""
+        repeated = any(self._verdicts[s.id].kind in ("error", "crash") or self._verdicts[s.id].status in ("unsupported", "not-run") for s in pack)
+        if verdict.kind in ("error", "crash") and not repeated:
+            message = f"{ONLY_IN_PACK}: {verdict.message}"
+            self._verdicts[pack[0].id] = replace(verdict, message=message, pack=tuple(s.id for s in pack))

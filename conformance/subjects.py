@@ -1,0 +1,121 @@
+"""Subjects: what the engine judges, be it a database case or a user's function."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dtconform.conformance.case_evidence import CaseEvidence
+from dtconform.conformance.evidence import DrawEvidence
+from dtconform.conformance.torch_private import tree_flatten, tree_leaves, tree_unflatten
+from dtconform.conformance.traced_evidence import TracedEvidence
+from dtconform.conformance.transport import Parcel
+from dtconform.opdb.case import Case, Scalar
+from dtconform.opdb.draws import Draw, draws
+from dtconform.opdb.tensors import TensorSpec, to_array
+from dtconform.reference.errors import UsageError
+
+
+class Subject(ABC):
+    case: Case | None = None
+    id: str
+    op: str
+    call: str
+    operands: Sequence[TensorSpec | Scalar | None]
+
+    @abstractmethod
+    def function(self) -> Callable[..., tuple[Tensor, ...]]:
+        """A function of one draw's tensors."""
+
+    @abstractmethod
+    def draws(self) -> Iterator[Draw]: ...
+
+    def evidence(self, tensors: Sequence[Tensor], eager: Sequence[Tensor]) -> DrawEvidence:
+        """What the value rule needs for one draw on which eager gave these results."""
+        return TracedEvidence(self.function(), tensors, eager)
+
+
+@dataclass(eq=False)
+class CaseSubject(Subject):
+    case: Case
+    leading: tuple[Draw, ...] = ()
+    """Draws to try straight after the example."""
+
+    def __post_init__(self) -> None:
+        self.id, self.op, self.call = self.case.id, self.case.op.name, repr(self.case)
+        self.operands = self.case.operands
+
+    def function(self) -> Callable[..., tuple[Tensor, ...]]:
+        return self.case.function()
+
+    def draws(self) -> Iterator[Draw]:
+        own = draws(self.case)
+        yield next(own)
+        yield from self.leading
+        yield from own
+
+    def evidence(self, tensors: Sequence[Tensor], eager: Sequence[Tensor]) -> DrawEvidence:
+        if self.case.declared_valid:
+            return CaseEvidence(self.case, tensors, eager)
+        return super().evidence(tensors, eager)
+
+
+class FunctionSubject(Subject):
+    """A user's function on the user's arguments, which may be nested and need not all be tensors."""
+
+    def __init__(self, fn: Callable[..., Any], arguments: Sequence[Any]) -> None:
+        if not callable(fn):
+            raise UsageError(f"the first argument must be a function of tensors, not {type(fn).__name__}")
+        leaves, structure = tree_flatten(tuple(arguments))
+        places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, Tensor)]
+        if not places:
+            raise UsageError("the function needs at least one tensor among its arguments")
+        constants = [None if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        plain = {id(leaves[i]): _plain(leaves[i]) for i in places}
+        tensors = tuple(plain[id(leaves[i])] for i in places)
+
+        words = [str(TensorSpec.of(leaf)) if isinstance(leaf, Tensor) else repr(leaf) for leaf in leaves]
+        self.op = getattr(fn, "__name__", type(fn).__name__)
+        self.call = f"{self.op}({', '.join(words)})"
+        content = [self.call.encode(), *(to_array(tensor).tobytes() for tensor in tensors)]
+        self.id = hashlib.sha256(b"".join(content)).hexdigest()[:16]
+        self.operands = [TensorSpec.of(tensor) for tensor in tensors]
+        self._parcel = Parcel.of((fn, structure, places, constants, tensors), f"the function {self.op}", fn)
+
+    @cached_property
+    def _content(self) -> Any:
+        """Opened in each trial, so that a warm worker never holds on to the user's code."""
+        return self._parcel.open()
+
+    def function(self) -> Callable[..., tuple[Tensor, ...]]:
+        fn, structure, places, constants, _ = self._content
+
+        def call(*tensors: Tensor) -> tuple[Tensor, ...]:
+            leaves = list(constants)
+            for place, tensor in zip(places, tensors, strict=True):
+                leaves[place] = tensor
+            results = [leaf for leaf in tree_leaves(fn(*tree_unflatten(leaves, structure))) if leaf is not None]
+            return tuple(leaf if isinstance(leaf, Tensor) else torch.tensor(leaf) for leaf in results)
+
+        return call
+
+    def draws(self) -> Iterator[Draw]:
+        yield Draw("given", self._content[-1])
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    """A CPU leaf with the same strides."""
+    if tensor.layout is not torch.strided or tensor.is_quantized or tensor.is_meta or tensor.is_nested:
+        raise UsageError("inputs must be dense tensors that hold values, not sparse, nested, quantised or meta ones")
+    leaf = tensor.detach().resolve_conj().resolve_neg()
+    if not leaf.is_cpu:
+        storage = leaf.untyped_storage().cpu()
+        leaf = torch.empty(0, dtype=leaf.dtype).set_(storage, leaf.storage_offset(), leaf.shape, leaf.stride())
+    return leaf.requires_grad_(tensor.requires_grad)

@@ -1,0 +1,39 @@
+"""torch's private APIs, for all of conformance/ but the back ends that are built on their own."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses import fake_tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+
+__all__ = ["TorchDispatchMode", "tree_flatten", "tree_leaves", "tree_map_only", "tree_unflatten"]
+
+NEEDS_VALUES = (
+    fake_tensor.DataDependentOutputException,
+    fake_tensor.DynamicOutputShapeException,
+    fake_tensor.UnsupportedOperatorException,
+)
+"""What fake tensors raise for a call that cannot be made without data or a real kernel."""
+
+
+def call_on_fakes(fn: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> tuple[Any, list[torch.Tensor]]:
+    """Run as torch's tracers do. Returns the result and the fake inputs."""
+    mode = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True)
+    fakes: list[torch.Tensor] = [mode.from_tensor(tensor) for tensor in inputs]
+    with mode, enable_python_dispatcher():
+        return fn(*fakes), fakes
+
+
+def written_arguments(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    """The arguments that an ATen op writes to."""
+    named = named_arguments(op, args, kwargs)
+    return tree_leaves([named[a.name] for a in op._schema.arguments if a.alias_info and a.alias_info.is_write])
+
+
+def named_arguments(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Every argument of an ATen call by name, defaults included."""
+    schema = op._schema.arguments
+    return {a.name: a.default_value for a in schema} | {a.name: v for a, v in zip(schema, args, strict=False)} | kwargs

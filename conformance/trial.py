@@ -1,0 +1,206 @@
+"""One trial, inside a child process: compile a pack once, run every draw, and judge each case."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import count, islice
+
+from torch import Tensor
+
+from dtconform.conformance.backend import Backend, Outcome, Program, Runner, StageError
+from dtconform.conformance.expected import Expected
+from dtconform.conformance.explain import explain_metadata, explain_values
+from dtconform.conformance.isolation import Death, can_fork, enter_stage, in_child
+from dtconform.conformance.judge import judge, judge_error, summarise, unchecked_rejection
+from dtconform.conformance.judge_values import Compared
+from dtconform.conformance.memory import replicate
+from dtconform.conformance.subjects import Subject
+from dtconform.conformance.verdict import Verdict, describe_error
+
+REFERENCE_STAGE = "eager"
+
+
+@dataclass
+class PackFailure:
+    """A failure that cannot be laid on one case without compiling again."""
+
+    verdict: Verdict
+    """What it would mean for a valid case."""
+    suspects: frozenset[int] = frozenset()
+
+
+def verdict_of_death(death: Death) -> Verdict:
+    message = f"{death.how} in stage {death.stage}" + (f": {death.last_words}" if death.last_words else "")
+    if death.stage in (REFERENCE_STAGE, "start"):
+        return Verdict("not-run", message=f"no reference: {message}", stage=death.stage)
+    symptom = death.how if death.kind == "crash" else "hangs"
+    return Verdict("mismatch", death.kind, symptom, "an answer", death.how, message, death.stage)
+
+
+def program_of(subject: Subject, expected: Expected, backend: Backend) -> Program:
+    return Program(subject.function(), replicate(expected.draw.tensors, backend.device), subject.case)
+
+
+class Sheet:
+    """The record of one subject over its draws."""
+
+    def __init__(self, subject: Subject, backend: Backend) -> None:
+        self.subject, self._backend = subject, backend
+        wanted = subject.draws() if backend.promises.values else islice(subject.draws(), 1)
+        example = Expected.of(subject, next(wanted), backend.promises.gradients)
+        # Every eager result is taken before the back end can touch torch's global state.
+        rest = () if example.error else (Expected.of(subject, draw, backend.promises.gradients) for draw in wanted)
+        self.expected = [example, *(e for e in rest if not (e.error and unchecked_rejection(e, backend)))]
+        self._verdicts: list[tuple[Verdict, Expected]] = []
+        self._compared: list[Compared] = []
+        self.settled = False
+        """Whether further draws could tell nothing more."""
+
+    def record(self, expected: Expected, outcome: Outcome, given: Sequence[Tensor]) -> None:
+        judgement = judge(self.subject.case, expected, outcome, given, self._backend)
+        self._compared += judgement.compared
+        self.add(judgement.verdict, expected)
+
+    @property
+    def last(self) -> Verdict:
+        return self._verdicts[-1][0]
+
+    def add(self, verdict: Verdict, expected: Expected) -> None:
+        self._verdicts.append((verdict, expected))
+        if not expected.error:
+            self.settled = verdict.status in ("unsupported", "not-run") or verdict.kind in ("error", "dtype", "shape")
+
+    def verdict(self) -> Verdict:
+        verdict, expected = min(self._verdicts, key=lambda entry: entry[0].rank)
+        if verdict.status == "mismatch":
+            verdict.witness["recipe"] = expected.draw.recipe
+            if self._backend.is_reference:
+                pass  # the hypotheses are variations on eager, and would explain it by itself
+            elif verdict.kind == "value":
+                verdict.causes = explain_values(self.subject, self._compared, verdict.witness["output"])
+            elif verdict.kind in ("dtype", "shape", "layout", "accepts-invalid") and self._backend.promises.values:
+                verdict.causes = explain_metadata(self.subject, expected, verdict)
+        elif verdict.status in ("pass", "by-design") and not expected.error:
+            unsure, total = sum(c.inconclusive for c in self._compared), sum(c.actual.size for c in self._compared)
+            if total and 2 * unsure >= total:
+                message = f"{unsure} of {total} elements are undefined or too ill-conditioned to judge"
+                verdict = Verdict("inconclusive", message=message)
+            verdict.expected = verdict.expected or summarise(expected.results[: expected.outputs])
+            verdict.actual = verdict.actual or verdict.expected
+        if self._compared:
+            verdict.ulps = max(c.ulps for c in self._compared)
+        return verdict
+
+
+def triage(backend: Backend, subjects: Sequence[Subject]) -> list[Verdict | str]:
+    """For each subject its verdict, if it has one without compiling; else the kind of pack it belongs in."""
+    sorted_: list[Verdict | str] = []
+    for subject in subjects:
+        enter_stage(REFERENCE_STAGE)
+        expected = Expected.of(subject, next(subject.draws()), backend.promises.gradients)
+        if subject.case is None and (problem := _unusable(expected)):
+            sorted_.append(Verdict("not-run", message=problem, stage=REFERENCE_STAGE))
+            continue
+        if expected.error and (reason := unchecked_rejection(expected, backend)):
+            sorted_.append(Verdict("not-run", expected=f"raises {describe_error(expected.error)}", message=reason))
+            continue
+        enter_stage("screen")
+        stopped = backend.screen(program_of(subject, expected, backend))
+        if stopped and (expected.error or stopped.taken):
+            sorted_.append(judge_error(expected, stopped))
+        else:
+            # A valid call that the screen stops gets a real trial, since the screen only imitates one.
+            sorted_.append("alone" if stopped else "invalid" if expected.error else "valid")
+    return sorted_
+
+
+def _unusable(expected: Expected) -> str | None:
+    """Why a user's function cannot be judged. Only torch's own kinds of error make a call invalid."""
+    if expected.error is None:
+        return None if expected.results else "the function returns nothing and changes no input"
+    if isinstance(expected.error, RuntimeError | IndexError | ValueError):
+        return None
+    return f"the function itself fails: {describe_error(expected.error)}"
+
+
+def run_trial(backend: Backend, subjects: Sequence[Subject], timeout: float) -> list[Verdict] | PackFailure:
+    enter_stage(REFERENCE_STAGE)
+    sheets = [Sheet(subject, backend) for subject in subjects]
+    pack = [program_of(sheet.subject, sheet.expected[0], backend) for sheet in sheets]
+    try:
+        runner = compile_pack(backend, pack)
+        for turn in count():
+            live = {i: s.expected[turn] for i, s in enumerate(sheets) if turn < len(s.expected) and not s.settled}
+            if not live:
+                break
+            _run_draw(backend, runner, sheets, {i: e for i, e in live.items() if turn == 0 or not e.error}, turn == 0)
+        for index, sheet in enumerate(sheets):
+            for expected in sheet.expected[1:]:
+                if expected.error and not sheet.settled:
+                    _run_rejected_draw(backend, runner, sheets, index, expected, timeout)
+    except StageError as raised:
+        assert raised.outcome.error is not None
+        if len(sheets) > 1:
+            verdict = judge_error(replace(sheets[0].expected[0], error=None), raised.outcome)
+            return PackFailure(verdict, frozenset(backend.suspects(raised.outcome.error, pack)))
+        sheets[0].record(sheets[0].expected[0], raised.outcome, ())
+    enter_stage(REFERENCE_STAGE)
+    return [sheet.verdict() for sheet in sheets]
+
+
+def _raised(error: Exception, stage: str) -> Outcome:
+    return error.outcome if isinstance(error, StageError) else Outcome(error=error, stage=stage)
+
+
+def compile_pack(backend: Backend, pack: Sequence[Program]) -> Runner:
+    enter_stage("compile")
+    try:
+        return backend.compile(pack)
+    except Exception as error:
+        raise StageError(_raised(error, "compile")) from None
+
+
+def _run_draw(backend: Backend, runner: Runner, sheets: Sequence[Sheet], live: dict[int, Expected], first: bool) -> None:
+    """Run and judge. If values make the pack raise, find whose by leaving the others out: no compiling is needed."""
+    if not live:
+        return
+    given = {index: replicate(expected.draw.tensors, backend.device) for index, expected in live.items()}
+    enter_stage("run")
+    try:
+        outcomes = list(runner([given.get(index) for index in range(len(sheets))]))
+        if len(outcomes) != len(sheets) or not all(isinstance(outcomes[index], Outcome) for index in live):
+            raise TypeError(f"the runner must return one Outcome for each of the {len(sheets)} programs")
+    except Exception as error:
+        if first:
+            raise StageError(_raised(error, "run")) from None
+        if len(live) > 1:
+            items = list(live.items())
+            for half in (items[: len(items) // 2], items[len(items) // 2 :]):
+                _run_draw(backend, runner, sheets, dict(half), first=False)
+            return
+        outcomes = [_raised(error, "run")] * len(sheets)
+    enter_stage("judging its results")
+    for index, expected in live.items():
+        outcome = outcomes[index]
+        assert outcome is not None
+        sheets[index].record(expected, outcome, given[index])
+
+
+def _run_rejected_draw(
+    backend: Backend, runner: Runner, sheets: Sequence[Sheet], index: int, expected: Expected, timeout: float
+) -> None:
+    """Values that eager rejects often kill compiled code, and a fork saves compiling the pack again."""
+
+    def run() -> Verdict:
+        _run_draw(backend, runner, sheets, {index: expected}, first=False)
+        return sheets[index].last
+
+    if not can_fork():
+        run()
+        return
+    result = in_child(run, timeout / 2)
+    verdict = verdict_of_death(result) if isinstance(result, Death) else result
+    if verdict.kind in ("crash", "timeout") and expected.error:
+        verdict.expected = f"raises {describe_error(expected.error)}"
+    sheets[index].add(verdict, expected)

@@ -1,0 +1,159 @@
+"""Warm worker processes for one back end. Each forks a child for every trial, and runs nothing under test itself."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import signal
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import loky
+from loky import BrokenProcessPool, ProcessPoolExecutor
+
+from dtconform.conformance.backend import Backend, Promises, Unsupported
+from dtconform.conformance.catalogue import BUILT_IN, BackendRef
+from dtconform.conformance.isolation import Death, can_fork, in_child
+from dtconform.reference.errors import UsageError
+from dtconform.reference.promotion import RULES
+
+T = TypeVar("T")
+
+_LOAD_TIMEOUT = 600
+_ENVIRONMENT = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    # One thread each: jobs are the parallelism, and a fork keeps only one thread.
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+}
+
+
+@dataclass(frozen=True)
+class BackendInfo:
+    name: str
+    unavailable: str = ""
+    """Why it cannot run here, if it cannot."""
+    version: str = ""
+    promises: Promises | None = None
+    pack_size: int = 1
+    device: str = "cpu"
+
+
+class Workers:
+    """Runs functions of this package in up to `jobs` workers, each started when it is first needed."""
+
+    def __init__(self, jobs: int) -> None:
+        self.jobs = jobs
+        self._scratch = tempfile.TemporaryDirectory(prefix="dtconform-", ignore_cleanup_errors=True)
+        self._threads = ThreadPoolExecutor(jobs)
+        # One pool for each worker, so that a task always goes to a warm one if any is idle.
+        self._pools: list[ProcessPoolExecutor] = []
+        self._idle: list[ProcessPoolExecutor] = []
+
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        return self._threads.submit(self.call, function, *arguments)
+
+    def each(self, step: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """Results as they come of a local function that uses `call`, with `jobs` of them under way at once."""
+        return (future.result() for future in as_completed([self._threads.submit(step, item) for item in items]))
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        try:
+            pool = self._idle.pop()
+        except IndexError:
+            environment = {**_ENVIRONMENT, "HYPOTHESIS_STORAGE_DIRECTORY": self._scratch.name}
+            pool = ProcessPoolExecutor(1, env=environment, initializer=_start_worker)
+            self._pools.append(pool)
+        try:
+            result = pool.submit(function, *arguments).result()
+        except BrokenProcessPool as error:
+            raise UsageError(f"a worker process died outside any trial: {str(error).splitlines()[0]}") from None
+        self._idle.append(pool)
+        return result
+
+    def close(self, kill: bool = False) -> None:
+        self._threads.shutdown(wait=not kill, cancel_futures=True)
+        for pool in self._pools:
+            pool.shutdown(wait=True, kill_workers=kill)
+        self._pools, self._idle = [], []
+        self._scratch.cleanup()
+
+    def __enter__(self) -> Workers:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self.close(kill=error_type is not None)
+
+
+def _start_worker() -> None:
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        for stream in (1, 2):
+            os.dup2(nowhere.fileno(), stream)
+    warnings.simplefilter("ignore")
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the whole tree
+    logging.disable(logging.ERROR)
+    sys.path.append(os.getcwd())  # noqa: PTH109
+    # Compilers make many objects and little garbage, and a trial's garbage ends with its process.
+    gc.set_threshold(200_000, 50, 1000)
+
+
+def _prepared(ref: BackendRef) -> Backend:
+    backend = ref.make()
+    if not isinstance(backend.promises, Promises) or backend.promises.promotion not in RULES:
+        raise Unsupported(f"its promises must be a dtconform.Promises, with promotion one of {', '.join(RULES)}")
+    backend.prepare()
+    return backend
+
+
+def _inspect(ref: BackendRef, load: Callable[[], Backend]) -> BackendInfo:
+    try:
+        backend = load()
+        return BackendInfo(ref.name, "", str(backend.version()), backend.promises, backend.pack_size, backend.device)
+    except Exception as error:
+        plain = isinstance(error, Unsupported | UsageError)
+        return BackendInfo(ref.name, str(error) if plain else f"{type(error).__name__}: {error}")
+
+
+@cache
+def warm(ref: BackendRef) -> tuple[BackendInfo, Callable[[], Backend]]:
+    """In a worker: what the back end is, and how a trial gets hold of it."""
+    import dtconform.conformance.tasks  # noqa: F401
+
+    if ref.parcel or ref.name not in BUILT_IN:
+        # Others' code is first loaded where it may crash, or start threads that no fork would have.
+        probe = in_child(lambda: (_inspect(ref, lambda: _prepared(ref)), can_fork()), _LOAD_TIMEOUT)
+        if isinstance(probe, Death):
+            probe = BackendInfo(ref.name, f"loading it failed: {probe.how}"), False
+        if probe[0].unavailable or not probe[1]:
+            return probe[0], lambda: _prepared(ref)
+    load = cache(lambda: _prepared(ref))
+    info = _inspect(ref, load)
+    gc.collect()
+    gc.freeze()
+    return info, load
+
+
+def describe(ref: BackendRef) -> BackendInfo:
+    return warm(ref)[0]
+
+
+def describe_all(names: Iterable[str]) -> list[BackendInfo]:
+    """Each in a worker of its own, so that none sees another's imports."""
+
+    def alone(name: str) -> BackendInfo:
+        with Workers(1) as workers:
+            return workers.call(describe, BackendRef(name))
+
+    with ThreadPoolExecutor(loky.cpu_count()) as threads:
+        return list(threads.map(alone, names))

@@ -1,0 +1,1 @@
+"""What to try: op entries, their signatures, and the cases and values made from them."""

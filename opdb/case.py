@@ -1,0 +1,180 @@
+"""A case: one call with its dtypes, shapes, strides and arguments. One thing to compile."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from dtconform.opdb.tensors import TensorSpec, torch_dtype
+from dtconform.reference import dtypes as dt
+from dtconform.reference.accuracy import Accuracy
+from dtconform.reference.dtypes import DType
+from dtconform.reference.promotion import Form, Operand
+from dtconform.reference.typing_rules import TypedCall
+
+if TYPE_CHECKING:
+    from dtconform.opdb.entry import Op
+    from dtconform.opdb.signatures import Signature
+
+Scalar = bool | int | float | complex
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Case:
+    """Call it with one tensor for each of `tensors` to run the op."""
+
+    op: Op
+    operands: tuple[TensorSpec | Scalar | None, ...]
+    arguments: Mapping[str, Any]
+    """Keyword arguments. `dtype` holds a DType, and `memory_format` the format's name."""
+    seed: int = 0
+    exhaustive: bool = False
+    """Whether its one draw holds every value, or every pair of values, of the operands' dtypes."""
+    values: tuple[tuple[Scalar, ...], ...] | None = None
+    """The flat values of each tensor, if the case has these and no generated draws."""
+    signature: Signature | None = field(default=None, compare=False)
+    choices: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """With `signature`, how the case was built, so that it can be built again more simply."""
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(self.to_json().encode()).hexdigest()[:16]
+
+    @cached_property
+    def tensors(self) -> tuple[TensorSpec, ...]:
+        return tuple(operand for operand in self.operands if isinstance(operand, TensorSpec))
+
+    @cached_property
+    def typed(self) -> TypedCall:
+        return TypedCall([typed_operand(operand) for operand in self.operands], self.arguments)
+
+    @cached_property
+    def computation(self) -> DType:
+        return self.op.dtypes.computation(self.typed)
+
+    @property
+    def accuracy(self) -> Accuracy:
+        return Accuracy.EXACT if self.op.exact_with in self.arguments else self.op.accuracy
+
+    @cached_property
+    def declared_valid(self) -> bool:
+        return self.op.accepts.holds(self.typed, self.computation)
+
+    def has_only(self, dtypes: Collection[DType]) -> bool:
+        """Whether every tensor operand has one of these dtypes. None named means any."""
+        return not dtypes or all(spec.dtype in dtypes for spec in self.tensors)
+
+    def bind(self, tensors: Iterable[Any]) -> list[Any]:
+        """The operands, with these in the places of the tensors."""
+        given = iter(tensors)
+        return [next(given) if isinstance(operand, TensorSpec) else operand for operand in self.operands]
+
+    def function(self) -> Callable[..., tuple[torch.Tensor, ...]]:
+        """The call as a plain function from tensors to a tuple, with nothing for a tracer to stumble on."""
+        op, listed, arguments = self.op.function, self.op.inputs.listed, torch_arguments(self.arguments)
+        places = tuple(i for i, operand in enumerate(self.operands) if isinstance(operand, TensorSpec))
+        constants = tuple(None if i in places else operand for i, operand in enumerate(self.operands))
+
+        def call(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            operands: list[Any] = list(constants)
+            for place, tensor in zip(places, tensors, strict=True):
+                operands[place] = tensor
+            result = op(operands, **arguments) if listed else op(*operands, **arguments)
+            return (result,) if isinstance(result, torch.Tensor) else tuple(result)
+
+        return call
+
+    def __call__(self, *tensors: torch.Tensor) -> Any:
+        return self.op.call(self.bind(tensors), self.arguments)
+
+    def draw(self, recipe: str = "normal") -> tuple[torch.Tensor, ...]:
+        """One set of input tensors."""
+        from dtconform.opdb.draws import draw
+
+        return draw(self, recipe)
+
+    def spell(self, callee: str, tensors: Sequence[str], literal: Callable[[str, Any], str]) -> str:
+        """The call as text, with these words for the tensors and `literal(name, value)` for the rest."""
+        words = iter(tensors)
+        parts = [next(words) if isinstance(o, TensorSpec) else literal("", o) for o in self.operands]
+        if self.op.inputs.listed:
+            parts = [f"[{', '.join(parts)}]"]
+        parts += [f"{name}={literal(name, value)}" for name, value in self.arguments.items()]
+        return f"{callee}({', '.join(parts)})"
+
+    def __repr__(self) -> str:
+        words = [str(spec) for spec in self.tensors]
+        if self.values:
+            words = [f"{word} = {abbreviate(values)}" for word, values in zip(words, self.values, strict=True)]
+        return self.spell(self.op.name, words, lambda name, value: repr(value))
+
+    def to_json(self) -> str:
+        content = {"op": self.op.name, "operands": self.operands, "arguments": self.arguments}
+        extras = {"seed": self.seed, "exhaustive": self.exhaustive, "values": self.values}
+        content |= {name: value for name, value in extras.items() if value}
+        return json.dumps(content, default=_encode, sort_keys=True, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str, find_op: Callable[[str], Op]) -> Case:
+        content = _decode(json.loads(text))
+        if not all(name.isidentifier() for name in content["arguments"]):
+            raise ValueError("an argument's name is not an identifier")
+        return cls(**{**content, "op": find_op(content["op"])})
+
+
+def torch_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    converted = dict(arguments)
+    if "dtype" in converted:
+        converted["dtype"] = torch_dtype(converted["dtype"])
+    if "memory_format" in converted:
+        converted["memory_format"] = getattr(torch, converted["memory_format"])
+    return converted
+
+
+def python_literal(value: Any) -> str:
+    """Source text for a value, where `inf` and `nan` are imported from math."""
+    if isinstance(value, complex):
+        return f"complex({value.real!r}, {value.imag!r})"
+    return repr(value)
+
+
+def abbreviate(values: Sequence[Any], most: int = 8) -> str:
+    shown = [repr(value) for value in values[:most]] + ["..."] * (len(values) > most)
+    return f"[{', '.join(shown)}]"
+
+
+def typed_operand(operand: TensorSpec | Scalar | None) -> Operand | None:
+    if isinstance(operand, TensorSpec):
+        return Operand(operand.dtype, Form.TENSOR if operand.shape else Form.ZERO_DIM)
+    return None if operand is None else Operand(dt.of_scalar(operand), Form.SCALAR)
+
+
+def _encode(value: object) -> object:
+    if isinstance(value, DType):
+        return {"$dtype": value.name}
+    if isinstance(value, complex):
+        return {"$complex": [value.real, value.imag]}
+    if isinstance(value, TensorSpec):
+        return {"$tensor": [value.dtype, value.shape, value.strides, value.offset, value.layout]}
+    raise TypeError(f"a case cannot hold {value!r}")
+
+
+def _decode(value: Any) -> Any:
+    match value:
+        case {"$dtype": name}:
+            return dt.lookup(name)
+        case {"$complex": parts}:
+            return complex(*parts)
+        case {"$tensor": fields}:
+            return TensorSpec(*_decode(fields))
+        case dict():
+            return {name: _decode(item) for name, item in value.items()}
+        case list():
+            return tuple(map(_decode, value))
+    return value

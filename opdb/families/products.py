@@ -1,0 +1,70 @@
+"""Sums of products: matrix multiplication and convolution."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from dtconform.opdb.entry import Op
+from dtconform.opdb.inputs import Geometry, Inputs, geometry
+from dtconform.reference.accuracy import Accuracy
+from dtconform.reference.layouts import CONTIGUOUS, CONVOLVED, Shape
+from dtconform.reference.typing_rules import NUMERIC, PROMOTE, SAME_DTYPE
+
+OPTIONAL_BIAS = ("TTT", "TT-")
+
+# Rows, inner length, columns.
+_USUAL_SIZES = ((3, 37, 5), (19, 7, 35))
+_EDGE_SIZES = ((1, 1, 1), (2, 3, 4), (1, 37, 5), (5, 37, 1), (5, 1, 7), (16, 64, 32), (3, 0, 5), (0, 3, 5), (2, 1031, 3))
+
+
+def _product_op(function: Callable[..., Any], inputs: Inputs, **facts: Any) -> Op:
+    rules = {"accepts": SAME_DTYPE & NUMERIC, "dtypes": PROMOTE, "accuracy": Accuracy.SUMMING, **facts}
+    return Op(function=function, inputs=inputs, **rules)
+
+
+def matmul(
+    function: Callable[..., Any],
+    *shapes: Callable[[int, int, int], Sequence[Shape]],
+    forms: tuple[str, ...] = ("TT",),
+    left: int = 0,
+    arguments: Mapping[str, Sequence[Any]] | None = None,
+    **facts: Any,
+) -> Op:
+    """Each of `shapes` gives the operands' shapes from rows, inner length and columns.
+
+    `left` is the operand whose last dimension is summed over.
+    """
+    usual = tuple(geometry(*shaped(*sizes)) for shaped in shapes for sizes in _USUAL_SIZES)
+    edges = tuple(geometry(*shapes[0](*sizes)) for sizes in _EDGE_SIZES)
+    inputs = Inputs(
+        forms=forms,
+        usual=usual,
+        edges=edges,
+        arguments=arguments or {},
+        terms=lambda shapes, arguments: shapes[left][-1],
+    )
+    return _product_op(function, inputs, **{"layout": CONTIGUOUS, **facts})
+
+
+def convolution(function: Callable[..., Any], rank: int, transposed: bool = False, **facts: Any) -> Op:
+    def shaped(batch: int, given: int, made: int, length: int, kernel: int, **arguments: Any) -> Geometry:
+        groups = arguments.get("groups", 1)
+        channels = (given, made // groups) if transposed else (made, given // groups)
+        image = (batch, given, *range(length, length + rank))
+        return geometry(image, (*channels, *[kernel] * rank), (made,), **arguments)
+
+    def terms(shapes: Sequence[Shape], arguments: Mapping[str, Any]) -> int:
+        return math.prod(shapes[1]) // shapes[1][1 if transposed else 0]
+
+    usual = (shaped(2, 3, 4, 7, 3), shaped(2, 5, 19, 6, 3, padding=1), shaped(2, 4, 6, 9, 2, stride=2))
+    edges = (
+        shaped(1, 1, 1, 1, 1),
+        shaped(1, 2, 3, 3, 3),
+        shaped(2, 19, 5, 4, 1),
+        shaped(2, 4, 4, 7, 3, groups=4),
+        shaped(1, 4, 6, 8, 2, dilation=2, groups=2),
+        shaped(0, 3, 4, 5, 3),
+        shaped(1, 131, 2, 4, 3),
+    )
+    inputs = Inputs(forms=OPTIONAL_BIAS, usual=usual, edges=edges, terms=terms, resizable=False)
+    return _product_op(function, inputs, layout=CONVOLVED, **facts)

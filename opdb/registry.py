@@ -1,0 +1,47 @@
+"""The ops that are known, and selection among them."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from dtconform.opdb.aten import aten_names
+from dtconform.opdb.entry import Op
+from dtconform.opdb.ops import BUILT_IN
+from dtconform.reference.errors import UsageError, unknown_name
+
+_OPS = {op.name: op for op in BUILT_IN}
+_LISTING = "`dtconform ops` lists them all."
+
+
+def register_op(op: Op) -> Op:
+    """Add an op of your own for the rest of this process."""
+    if not isinstance(op, Op):
+        raise TypeError(f"register_op takes a dtconform.Op, not {op!r}")
+    if _OPS.setdefault(op.name, op) is not op:
+        raise UsageError(f"there is already an op named {op.name!r}")
+    return op
+
+
+def find_op(name: str) -> Op:
+    if name not in _OPS:
+        raise unknown_name("op", name, _OPS, _LISTING)
+    return _OPS[name]
+
+
+def select_ops(patterns: Sequence[str]) -> list[Op]:
+    """The ops that match any of the globs, or all of them. Each glob must match something."""
+    chosen = {op.name for pattern in patterns for op in _matching(pattern)}
+    return [_OPS[name] for name in sorted(chosen or _OPS)]
+
+
+def _matching(pattern: str) -> list[Op]:
+    glob = pattern.strip().removeprefix("torch.").removeprefix("ops.").removeprefix("nn.functional.")
+    if glob.startswith(("aten.", "aten::")):
+        glob = glob.replace("::", ".")
+        names = [(name, op) for op in _OPS.values() for name in aten_names(op)]
+        names += [(name.rpartition(".")[0], op) for name, op in names]
+    else:
+        names = list(_OPS.items())
+    matches = [op for name, op in names if fnmatchcase(name, glob)]
+    if not matches:
+        raise unknown_name("op", pattern, (name for name, _ in names), _LISTING)
+    return matches

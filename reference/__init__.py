@@ -1,0 +1,1 @@
+"""What is right: dtypes, promotion, layouts and accuracy, as pure functions."""

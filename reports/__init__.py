@@ -1,0 +1,1 @@
+"""What was seen: the results table, its store, findings and views. Loads without torch."""

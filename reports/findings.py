@@ -1,0 +1,68 @@
+"""Grouping mismatches by likely cause, so that one bug is one finding."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from dtconform.reports.dtype_terms import describe_dtypes
+from dtconform.reports.schema import JUDGED, LIST_SEPARATOR, Confirmed
+
+Row = dict[str, Any]
+
+_FEWEST_FOR_A_TRAIT = 3
+"""Fewer cases share traits by chance."""
+
+
+def _items(cell: str) -> list[str]:
+    return cell.split(LIST_SEPARATOR) if cell else []
+
+
+def group_findings(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Row]]:
+    """The table with its `finding` column filled, and the findings."""
+    failed = table[table["status"] == "mismatch"]
+    judged = table[table["status"].isin(JUDGED)].groupby(["backend", "op"])["traits"]
+    findings, ids = [], {}
+    for (backend, op, kind), group in failed.groupby(["backend", "op", "kind"], sort=False):
+        rows = [{"index": index, **row} for index, row in zip(group.index, group.to_dict("records"), strict=True)]
+        ordinary = _shared_traits(judged.get_group((backend, op)))
+        for key, cause, members in _by_cause(rows):
+            finding = hashlib.sha256(f"{backend}|{op}|{kind}|{key}".encode()).hexdigest()[:8]
+            ids |= {row["index"]: finding for row in members}
+            findings.append({**_describe(members, ordinary), "finding": finding, "cause": cause})
+    return table.assign(finding=pd.Series([ids.get(i, "") for i in table.index], table.index, "str")), findings
+
+
+def _by_cause(rows: Sequence[Row]) -> Iterator[tuple[str, str, list[Row]]]:
+    """The explanation that fits most cases takes them, and so on. The rest are grouped by symptom."""
+    while causes := Counter(cause for row in rows for cause in _items(row["causes"])):
+        cause = causes.most_common(1)[0][0]
+        yield cause, cause, [row for row in rows if cause in _items(row["causes"])]
+        rows = [row for row in rows if cause not in _items(row["causes"])]
+    by_symptom = defaultdict(list)
+    for row in rows:
+        by_symptom[row["symptom"]].append(row)
+    for symptom, members in by_symptom.items():
+        yield symptom, "", members
+
+
+def _shared_traits(cells: Sequence[str]) -> list[str]:
+    first, *others = map(_items, set(cells))
+    return [trait for trait in first if all(trait in other for other in others)]
+
+
+def _describe(members: Sequence[Row], ordinary: Sequence[str]) -> Row:
+    symptom = Counter(row["symptom"] for row in members).most_common(1)[0][0]
+    first = min(members, key=lambda row: (row["symptom"] != symptom, not row["elements"], row["elements"], row["call"]))
+    dtypes = describe_dtypes([_items(row["operands"]) for row in members])
+    if len(members) >= _FEWEST_FOR_A_TRAIT:
+        traits = [trait for trait in _shared_traits([row["traits"] for row in members]) if trait not in ordinary]
+        traits = [t for t in traits if not any(other.startswith(t) and other != t for other in traits)]
+        if " with " in dtypes and "mixed dtypes" in traits:
+            traits.remove("mixed dtypes")
+        dtypes += f"; all with {' and '.join(sorted(traits))}" if traits else ""
+    return {**first, "cases": len(members), "dtypes": dtypes, "confirmed": Confirmed.UNTRIED, "shrunk": False}

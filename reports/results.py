@@ -1,0 +1,55 @@
+"""The outcome of a run, as tables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dtconform.reports import text
+from dtconform.reports.schema import JUDGED, STATUSES
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    table: pd.DataFrame
+    """One row for each case and back end."""
+    findings: pd.DataFrame
+    """One row for each group of mismatches with one likely cause."""
+    info: dict[str, Any]
+    """The content of run.json."""
+    path: Path | None = None
+    """Where the run is stored, if it is."""
+
+    @property
+    def counts(self) -> pd.DataFrame:
+        """Cases by back end and status, with their total."""
+        counts = pd.crosstab(self.table["backend"], self.table["status"])
+        counts = counts.reindex(index=self.table["backend"].unique(), columns=STATUSES, fill_value=0)
+        return counts.assign(total=counts.sum(axis="columns"))
+
+    @property
+    def unjudged(self) -> list[str]:
+        """The back ends that ran no case at all."""
+        counts = self.counts
+        return list(counts.index[counts[list(JUDGED)].sum(axis="columns") == 0])
+
+    @property
+    def ok(self) -> bool:
+        """Nothing mismatched, and every back end was judged on something."""
+        return not (self.table["status"] == "mismatch").any() and not self.unjudged
+
+    def explain(self) -> str:
+        """Every finding in full, and why nothing was judged where that is so."""
+        blocks = [text.finding_block(finding, self.path) for finding in self.findings.to_dict("records")]
+        return "\n\n".join(blocks + [text.nothing_judged(self.table, backend) for backend in self.unjudged])
+
+    def __bool__(self) -> bool:
+        """As `ok`, so that `assert results` can fail."""
+        return self.ok
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count} {status}" for status, count in self.table["status"].value_counts().items())
+        return f"<Results: {counts}; {text.plural(len(self.findings), 'finding')}>"

@@ -1,0 +1,56 @@
+"""The columns of the results and findings tables. docs/results.md describes them."""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import Any
+
+import pandas as pd
+
+FORMAT_VERSION = 1
+LIST_SEPARATOR = "; "
+
+STATUSES = ("pass", "mismatch", "xfail", "xpass", "by-design", "unsupported", "fallback", "inconclusive", "not-run")
+JUDGED = ("pass", "mismatch", "xfail", "xpass", "by-design", "inconclusive")
+"""The statuses of cases that the back end really ran."""
+
+
+class Confirmed(StrEnum):
+    """What came of running a finding's case again."""
+
+    UNTRIED = "not tried"
+    ALONE = "alone"
+    NOT_ALONE = "not alone"
+    IN_PACK = "only in a pack"
+    FLAKY = "did not recur"
+
+
+def _text(names: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), "str")
+
+
+RESULT_COLUMNS = {
+    **_text("case_id op backend call status kind expected actual message finding"),
+    **_text("symptom causes stage operands traits"),
+    **{"ulps": "float64", "seconds": "float64", "elements": "int64"},
+    **_text("case witness"),
+}
+FINDING_COLUMNS = {
+    **_text("finding backend op kind symptom cause"),
+    "cases": "int64",
+    **_text("dtypes stage call expected actual message confirmed"),
+    "shrunk": "bool",
+    **_text("pack case_id case witness"),
+}
+
+
+def _frame(rows: Iterable[Mapping[str, Any]], columns: dict[str, str]) -> pd.DataFrame:
+    cells = [[row.get(name, "") for name in columns] for row in rows]
+    return pd.DataFrame(cells, columns=list(columns)).astype(columns)
+
+
+def results_frame(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    return _frame(rows, RESULT_COLUMNS)
+
+
+def findings_frame(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    return _frame(rows, FINDING_COLUMNS)

@@ -1,0 +1,64 @@
+"""The summary of a run, for a terminal."""
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from dtconform.reports import text
+from dtconform.reports.results import Results
+
+_MOST_FINDINGS_IN_FULL = 20
+_STYLES = {"pass": "green", "mismatch": "red"}
+
+
+def make_console(stderr: bool = False) -> Console:
+    """One that takes all text literally, and does not squeeze tables that go to a file."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    console.width = console.width if console.is_terminal else 200
+    return console
+
+
+def make_table(*columns: str | Column) -> Table:
+    folding = [Column(column, overflow="fold") if isinstance(column, str) else column for column in columns]
+    return Table(*folding, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+
+
+def print_summary(results: Results, console: Console, details: bool = False) -> None:
+    if details or len(results.findings) <= _MOST_FINDINGS_IN_FULL:
+        if explanation := results.explain():
+            console.print(explanation, end="\n\n", soft_wrap=True)
+    else:
+        console.print(_findings_table(results.findings), "")
+        for backend in results.unjudged:
+            console.print(text.nothing_judged(results.table, backend), end="\n\n", soft_wrap=True)
+    console.print(_counts_table(results), "")
+    mismatches = int(results.findings["cases"].sum())
+    console.print(f"{text.plural(len(results.findings), 'finding')} in {text.plural(mismatches, 'mismatched case')}.")
+    if results.path:
+        console.print(f"Stored in {results.path}", soft_wrap=True)
+        if len(results.findings):
+            console.print(f"For a script that shows one: {text.repro_command(results.path, 'FINDING')}", soft_wrap=True)
+
+
+def _findings_table(findings: pd.DataFrame) -> Table:
+    table = make_table(Column("finding", no_wrap=True), "back end", Column("cases", justify="right"), "call", "fault")
+    for finding in findings.to_dict("records"):
+        fault = finding["symptom"]
+        if finding["kind"] in ("value", "dtype", "shape", "layout"):
+            fault += f": {finding['actual']}, not {finding['expected']}"
+        fault += f" ({finding['cause']})" if finding["cause"] else ""
+        cells = finding["finding"], finding["backend"], str(finding["cases"]), finding["call"], fault
+        table.add_row(*(Text(text.printable(cell)) for cell in cells))
+    return table
+
+
+def _counts_table(results: Results) -> Table:
+    counts = results.counts
+    counts = counts.loc[:, counts.any() | counts.columns.isin(_STYLES)]
+    table = make_table("back end", *(Column(name, justify="right", no_wrap=True) for name in counts.columns))
+    for backend, row in counts.iterrows():
+        cells = (Text(str(count), _STYLES.get(name, "") if count else "") for name, count in row.items())
+        table.add_row(Text(text.printable(str(backend))), *cells)
+    return table

@@ -1,0 +1,54 @@
+"""Findings as plain text."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dtconform.reports.schema import Confirmed
+
+_RERUN = {
+    Confirmed.NOT_ALONE: "it passes when compiled alone",
+    Confirmed.IN_PACK: "it fails only when compiled with these:",
+    Confirmed.FLAKY: "it did not fail again, alone or in its pack",
+}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Compilers' messages may hold escape sequences, which a terminal would obey."""
+    return _CONTROL_CHARACTERS.sub(lambda match: repr(match.group())[1:-1], text)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def repro_command(path: Path, identifier: str) -> str:
+    return f"dtconform repro {shlex.quote(str(path))} {identifier}"
+
+
+def finding_block(finding: Mapping[Any, Any], path: Path | None) -> str:
+    backend = finding["backend"]
+    lines = [
+        ("smallest" if finding["shrunk"] else "example", finding["call"]),
+        ("expected" if backend == "cpu" else "eager", finding["expected"]),
+        (backend, finding["actual"]),
+        ("detail", finding["message"] if finding["kind"] in ("value", "crash", "timeout") else ""),
+        ("cause", finding["cause"]),
+        ("stage", finding["stage"]),
+        ("rerun", _RERUN.get(finding["confirmed"], "not tried alone" * (finding["confirmed"] == Confirmed.UNTRIED))),
+        *(("", call) for call in finding["pack"].splitlines()[1:]),
+        ("script", repro_command(path, finding["finding"]) if path and finding["case"] else ""),
+    ]
+    width = max(len(label) for label, _ in lines)
+    title = f"{finding['op']} on {backend}: {finding['symptom']} in {plural(finding['cases'], 'case')} ({finding['dtypes']})"
+    return printable("\n".join([title, *(f"  {label:{width}}  {words}" for label, words in lines if words)]))
+
+
+def nothing_judged(table: pd.DataFrame, backend: str) -> str:
+    status, message = table.loc[table["backend"] == backend, ["status", "message"]].value_counts().index[0]
+    return printable(f"nothing was judged on {backend}. The commonest outcome is {status}: {message}")

@@ -1,0 +1,57 @@
+"""Differential dtype-conformance testing for PyTorch and its compilers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dtconform.conformance.api import assert_conforms, check, run
+    from dtconform.conformance.backend import Backend, Outcome, Program, Promises, Unsupported
+    from dtconform.opdb.case import Case
+    from dtconform.opdb.entry import Op
+    from dtconform.opdb.registry import register_op
+    from dtconform.opdb.strategies import cases
+    from dtconform.reference.errors import UsageError
+    from dtconform.reports.results import Results
+    from dtconform.reports.store import load
+
+__all__ = [
+    "Backend",
+    "Case",
+    "Op",
+    "Outcome",
+    "Program",
+    "Promises",
+    "Results",
+    "Unsupported",
+    "UsageError",
+    "assert_conforms",
+    "cases",
+    "check",
+    "load",
+    "register_op",
+    "run",
+]
+
+# Imported on first use, so that `import dtconform` costs neither torch nor pandas.
+_HOMES = {
+    "conformance.api": ("assert_conforms", "check", "run"),
+    "conformance.backend": ("Backend", "Outcome", "Program", "Promises", "Unsupported"),
+    "opdb.case": ("Case",),
+    "opdb.entry": ("Op",),
+    "opdb.registry": ("register_op",),
+    "opdb.strategies": ("cases",),
+    "reference.errors": ("UsageError",),
+    "reports.results": ("Results",),
+    "reports.store": ("load",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
