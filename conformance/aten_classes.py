@@ -29,6 +29,7 @@ _SELECTION = _names(
     sign sort topk kthvalue median mode cummax cummin max_pool2d_with_indices max_pool3d_with_indices"""
 )
 _MULTIPLYING = _names("prod cumprod")
+_SQUARING = _names("var std var_mean std_mean linalg_vector_norm")
 _ALONG_DIM = _names("cumsum cumprod logcumsumexp _softmax _log_softmax _softmax_backward_data _log_softmax_backward_data")
 _PRODUCTS = {"mm": "self", "bmm": "self", "mv": "self", "dot": "self", "addmm": "mat1", "baddbmm": "batch1", "addmv": "mat"}
 _UNINITIALISED = _names("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
@@ -72,6 +73,8 @@ def accuracy_of(op: Any, arguments: Mapping[str, Any]) -> Accuracy:
         return Accuracy.SMOOTH if arguments.get("decimals") else Accuracy.EXACT
     if name in _SELECTION:
         return Accuracy.SELECTION
+    if name in _SQUARING:
+        return Accuracy.SQUARING
     if name in _MULTIPLYING:
         return Accuracy.MULTIPLYING
     return Accuracy.SMOOTH if torch.Tag.pointwise in op.tags else Accuracy.ACCUMULATING

@@ -177,6 +177,9 @@ class CaseEvidence(DrawEvidence):
         if accuracy.accumulates:
             large = self._map(rule.at_least_one)
             beyond = ~np.isfinite(self._evaluate(large, computing)[index])
+        if accuracy is Accuracy.SQUARING:
+            largest = largest_finite(values for values in self._promoted if values is not None)
+            beyond = beyond | rule.squares_out_of_range(largest, self._terms, self.wides[0][index], computing)
         if accuracy is Accuracy.MULTIPLYING:
             small = self._map(rule.at_most_one)
             beyond = beyond | (np.abs(self._evaluate(small, computing)[index]) < computing.smallest_normal)

@@ -18,11 +18,11 @@ from dtconform.conformance.judge_values import Compared
 from dtconform.conformance.narrow_accumulator import NarrowAccumulator
 from dtconform.conformance.subjects import Subject
 from dtconform.conformance.torch_private import call_on_fakes
-from dtconform.conformance.verdict import Verdict
+from dtconform.conformance.verdict import FLUSHED, ZERO_SIGN, Verdict
 from dtconform.opdb.case import Case
 from dtconform.opdb.tensors import our_dtype, to_array, torch_dtype
 from dtconform.reference import dtypes as dt
-from dtconform.reference.accuracy import Array, allowed_ulps, equal, round_to, ulp
+from dtconform.reference.accuracy import Accuracy, Array, allowed_ulps, equal, round_to, ulp
 from dtconform.reference.casts import convert
 from dtconform.reference.dtypes import Category, DType
 
@@ -30,10 +30,18 @@ Hypothesis = Callable[[Expected, int], Array]
 """What one result of a draw would be if the hypothesis held."""
 
 FROM_META = "inherited from torch's meta function"
-_MOSTLY = 0.9
+_MOSTLY, _LARGELY = 0.9, 0.75
 
 
-def explain_metadata(subject: Subject, expected: Expected, verdict: Verdict) -> tuple[str, ...]:
+def explain(subject: Subject, verdict: Verdict, expected: Expected, compared: Sequence[Compared]) -> tuple[str, ...]:
+    if verdict.kind == "value" and verdict.symptom not in (ZERO_SIGN, FLUSHED):
+        return _explain_values(subject, compared, verdict.witness["output"])
+    if verdict.kind in ("dtype", "shape", "layout", "accepts-invalid"):
+        return _explain_metadata(subject, expected, verdict)
+    return ()
+
+
+def _explain_metadata(subject: Subject, expected: Expected, verdict: Verdict) -> tuple[str, ...]:
     causes = []
     with suppress(Exception):
         traced, _ = call_on_fakes(subject.function(), expected.draw.tensors)
@@ -46,15 +54,17 @@ def explain_metadata(subject: Subject, expected: Expected, verdict: Verdict) -> 
     return tuple(causes)
 
 
-def explain_values(subject: Subject, compared: Sequence[Compared], index: int) -> tuple[str, ...]:
-    """The hypotheses that fit one result on all its draws."""
+def _explain_values(subject: Subject, compared: Sequence[Compared], index: int) -> tuple[str, ...]:
+    """The hypotheses that fit one result on all its draws, the best first."""
     draws = sorted((c for c in compared if c.index == index), key=lambda c: c.wrong is None)
-    return tuple(f"matches {name}" for name, hypothesis in _hypotheses(subject, draws[0]) if _fits(hypothesis, draws))
+    scored = [(_fit(hypothesis, draws), name) for name, hypothesis in _hypotheses(subject, draws[0])]
+    return tuple(dict.fromkeys(f"matches {name}" for fit, name in sorted(scored, key=lambda s: -s[0]) if fit))
 
 
 @np.errstate(all="ignore")
-def _fits(hypothesis: Hypothesis, draws: Sequence[Compared]) -> bool:
-    """It must give most wrong elements all but exactly, and come close to most others on every draw."""
+def _fit(hypothesis: Hypothesis, draws: Sequence[Compared]) -> int:
+    """How many elements it gives; zero unless it gives most wrong ones, and comes close to most on every draw."""
+    given = 0
     for compared in draws:
         evidence, actual = compared.expected.evidence, compared.actual
         dtype = evidence.dtypes[compared.index]
@@ -63,18 +73,19 @@ def _fits(hypothesis: Hypothesis, draws: Sequence[Compared]) -> bool:
         except Exception:
             if compared.wrong is None:
                 continue
-            return False
+            return 0
         if supposed.shape != actual.shape:
-            return False
+            return 0
         same = near = equal(actual, supposed)
         if dtype.inexact and not evidence.accuracy(compared.index).exact:
             steps = np.abs(actual - supposed) / ulp(supposed, dtype)
             same, near = same | (steps <= 1), same | (steps <= allowed_ulps(dtype))
         if compared.wrong is not None and same[compared.wrong].mean() < _MOSTLY:
-            return False
-        if near.size and near.mean() < _MOSTLY - 0.2:
-            return False
-    return True
+            return 0
+        if near.size and near.mean() < _LARGELY:
+            return 0
+        given += int(same.sum())
+    return given
 
 
 def _calling(fn: Callable[..., Sequence[Tensor]], change: Callable[[Tensor], Tensor] = torch.clone) -> Hypothesis:
@@ -103,9 +114,10 @@ def _hypotheses(subject: Subject, first: Compared) -> Iterator[tuple[str, Hypoth
         yield "saturating on overflow", lambda e, i: np.clip(exact(e, i), dtype.min, dtype.max)
         yield "rounding to nearest", lambda e, i: np.rint(exact(e, i))
         yield "rounding down", lambda e, i: np.floor(exact(e, i))
-    for word, value in (("zero", 0.0), ("-inf", -np.inf), ("inf", np.inf)):
-        skipping = partial(torch.nan_to_num, nan=value, posinf=np.inf, neginf=-np.inf)
-        yield f"taking NaN as {word}", _calling(fn, skipping)
+    selects = first.expected.evidence.accuracy(first.index) is Accuracy.SELECTION
+    for value in (-np.inf, np.inf) if selects else (0.0,):
+        replacing = partial(torch.nan_to_num, nan=value, posinf=np.inf, neginf=-np.inf)
+        yield "ignoring NaNs" if selects else "taking NaN as zero", _calling(fn, replacing)
 
 
 def _about_arguments(case: Case) -> Iterator[tuple[str, Hypothesis]]:

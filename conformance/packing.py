@@ -33,7 +33,7 @@ class Packer:
         self._seconds: dict[str, float] = {}
 
     def judge(self, subjects: Sequence[Subject]) -> list[Verdict]:
-        kinds: dict[str, list[Subject]] = {"valid": [], "invalid": [], "alone": []}
+        kinds: dict[str, list[Subject]] = {"valid": [], "risky": [], "alone": []}
         for subject, sorted_ in zip(subjects, self._triage(subjects), strict=True):
             if isinstance(sorted_, Verdict):
                 self._verdicts[subject.id] = sorted_

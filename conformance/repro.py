@@ -98,13 +98,13 @@ def _find(results: Results, identifier: str, backend: str | None) -> Row:
 
 def _script(case: Case, row: Row, run: str, info: Mapping[str, Any]) -> str:
     witness, backend = json.loads(row["witness"] or "{}"), info["backends"][row["backend"]]
-    names = [f"x{place}" for place in range(len(case.tensors))]
+    names, call = case.source(case.op.path)
     tensors = case.draw(witness.get("recipe", "plain"))
     made = [_tensor_source(*operand, backend["device"]) for operand in zip(names, case.tensors, tensors, strict=True)]
     body = "\n".join(
         [
             f"def fn({', '.join(names)}):",
-            f"    return {case.spell(case.op.path, names, _argument_source)}",
+            f"    return {call}",
             "",
             "def inputs():",
             textwrap.indent("\n".join(made), "    "),
@@ -127,10 +127,6 @@ def _script(case: Case, row: Row, run: str, info: Mapping[str, Any]) -> str:
     ]
     comments = [f"# {line}" for text in header for line in textwrap.wrap(printable(text), 110)]
     return "\n".join([*comments, *imports, "import torch", "", body])
-
-
-def _argument_source(name: str, value: Any) -> str:
-    return f"torch.{value}" if name == "dtype" else str(getattr(torch, value)) if name == "memory_format" else python_literal(value)
 
 
 def _tensor_source(name: str, spec: TensorSpec, tensor: torch.Tensor, device: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtconform.conformance.evidence import DrawEvidence, Results, differences
+from dtconform.conformance.evidence import DrawEvidence, Results, differences, largest_finite
 from dtconform.conformance.shadow import Reading, ShadowRun, run_shadowed
 from dtconform.opdb.tensors import to_array
 from dtconform.reference import accuracy as rule
@@ -86,6 +86,9 @@ class TracedEvidence(DrawEvidence):
         if accuracy.accumulates:
             large = self._run(Reading(wide=False, magnitudes=rule.at_least_one))[index]
             beyond = ~np.isfinite(large)
+        if accuracy is Accuracy.SQUARING and dtype.inexact:
+            largest, terms = largest_finite(map(to_array, self.tensors)), max(t.numel() for t in self.tensors)
+            beyond = beyond | rule.squares_out_of_range(largest, terms, self.wides[0][index], dtype)
         if accuracy is Accuracy.MULTIPLYING and dtype.inexact:
             small = self._run(Reading(wide=False, magnitudes=rule.at_most_one))[index]
             beyond = beyond | (np.abs(small) < rule.compute_type(dtype).smallest_normal)

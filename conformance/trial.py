@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dtconform.conformance.backend import Backend, Outcome, Program, Runner, StageError
 from dtconform.conformance.expected import Expected
-from dtconform.conformance.explain import explain_metadata, explain_values
+from dtconform.conformance.explain import explain
 from dtconform.conformance.isolation import Death, can_fork, enter_stage, in_child
 from dtconform.conformance.judge import judge, judge_error, summarise, unchecked_rejection
 from dtconform.conformance.judge_values import Compared
@@ -75,12 +75,9 @@ class Sheet:
         verdict, expected = min(self._verdicts, key=lambda entry: entry[0].rank)
         if verdict.status == "mismatch":
             verdict.witness["recipe"] = expected.draw.recipe
-            if self._backend.is_reference:
-                pass  # the hypotheses are variations on eager, and would explain it by itself
-            elif verdict.kind == "value":
-                verdict.causes = explain_values(self.subject, self._compared, verdict.witness["output"])
-            elif verdict.kind in ("dtype", "shape", "layout", "accepts-invalid") and self._backend.promises.values:
-                verdict.causes = explain_metadata(self.subject, expected, verdict)
+            # Hypotheses are variations on eager and on meta, and would explain those by themselves.
+            if self._backend.promises.values and not self._backend.is_reference:
+                verdict.causes = explain(self.subject, verdict, expected, self._compared)
         elif verdict.status in ("pass", "by-design") and not expected.error:
             unsure, total = sum(c.inconclusive for c in self._compared), sum(c.actual.size for c in self._compared)
             if total and 2 * unsure >= total:
@@ -111,7 +108,7 @@ def triage(backend: Backend, subjects: Sequence[Subject]) -> list[Verdict | str]
             sorted_.append(judge_error(expected, stopped))
         else:
             # A valid call that the screen stops gets a real trial, since the screen only imitates one.
-            sorted_.append("alone" if stopped else "invalid" if expected.error else "valid")
+            sorted_.append("alone" if stopped else "valid" if expected.from_eager and not expected.error else "risky")
     return sorted_
 
 

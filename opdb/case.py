@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -15,6 +16,7 @@ from dtconform.opdb.tensors import TensorSpec, torch_dtype
 from dtconform.reference import dtypes as dt
 from dtconform.reference.accuracy import Accuracy
 from dtconform.reference.dtypes import DType
+from dtconform.reference.errors import UsageError
 from dtconform.reference.promotion import Form, Operand
 from dtconform.reference.typing_rules import TypedCall
 
@@ -75,20 +77,14 @@ class Case:
         given = iter(tensors)
         return [next(given) if isinstance(operand, TensorSpec) else operand for operand in self.operands]
 
+    def source(self, callee: str) -> tuple[list[str], str]:
+        """The names of the tensors, and the call as a Python expression of them."""
+        names = [f"x{place}" for place in range(len(self.tensors))]
+        return names, self.spell(callee, names, _argument_source)
+
     def function(self) -> Callable[..., tuple[torch.Tensor, ...]]:
-        """The call as a plain function from tensors to a tuple, with nothing for a tracer to stumble on."""
-        op, listed, arguments = self.op.function, self.op.inputs.listed, torch_arguments(self.arguments)
-        places = tuple(i for i, operand in enumerate(self.operands) if isinstance(operand, TensorSpec))
-        constants = tuple(None if i in places else operand for i, operand in enumerate(self.operands))
-
-        def call(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            operands: list[Any] = list(constants)
-            for place, tensor in zip(places, tensors, strict=True):
-                operands[place] = tensor
-            result = op(operands, **arguments) if listed else op(*operands, **arguments)
-            return (result,) if isinstance(result, torch.Tensor) else tuple(result)
-
-        return call
+        """The call as a function from tensors to a tuple of tensors."""
+        return _compile(self)
 
     def __call__(self, *tensors: torch.Tensor) -> Any:
         return self.op.call(self.bind(tensors), self.arguments)
@@ -123,9 +119,25 @@ class Case:
     @classmethod
     def from_json(cls, text: str, find_op: Callable[[str], Op]) -> Case:
         content = _decode(json.loads(text))
-        if not all(name.isidentifier() for name in content["arguments"]):
-            raise ValueError("an argument's name is not an identifier")
+        arguments = content["arguments"]
+        # These go into source text as they are.
+        words = [*arguments, *(str(arguments[name]) for name in ("dtype", "memory_format") if name in arguments)]
+        if not all(word.isidentifier() for word in words):
+            raise UsageError(f"not a case: {text}")
         return cls(**{**content, "op": find_op(content["op"])})
+
+
+@lru_cache(maxsize=2048)
+def _compile(case: Case) -> Callable[..., tuple[torch.Tensor, ...]]:
+    # Made from source, so that tracers meet literals, as they do in users' code and in reproductions.
+    names, call = case.source("op")
+    several = len(case.op.dtypes.results(case.typed)) > 1
+    scope = {"op": case.op.function, "torch": torch, "inf": math.inf, "nan": math.nan}
+    return eval(f"lambda {', '.join(names)}: " + (f"tuple({call})" if several else f"({call},)"), scope)
+
+
+def _argument_source(name: str, value: Any) -> str:
+    return f"torch.{value}" if name in ("dtype", "memory_format") else python_literal(value)
 
 
 def torch_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:

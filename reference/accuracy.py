@@ -5,6 +5,7 @@ docs/verdicts.md explains it. Arrays are flat, and int64, float64 or complex128,
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -36,6 +37,8 @@ class Accuracy(Enum):
     """Smooth, over many terms taken in any order."""
     SUMMING = "accumulating sums"
     """Accumulating, and exact on small integers."""
+    SQUARING = "accumulating squares"
+    """Accumulating, with terms that can leave the range although the result does not."""
     MULTIPLYING = "accumulating products"
     """Accumulating, with partial results that can underflow."""
 
@@ -127,6 +130,14 @@ def at_least_one(values: Array) -> Array:
 def at_most_one(values: Array) -> Array:
     """Magnitudes on which a product underflows if any order of its factors can."""
     return np.where(np.isfinite(values) & (values != 0), np.minimum(np.abs(values), 1), 1).astype(values.dtype)
+
+
+@np.errstate(all="ignore")
+def squares_out_of_range(largest: float, terms: int, wide: Array, dtype: DType) -> Array:
+    """Where a sum of squares in the compute type overflows, or loses its digits to underflow."""
+    computing = compute_type(dtype)
+    overflows = 2 * largest > math.sqrt(computing.max / max(terms, 1))
+    return overflows | (np.abs(wide) ** 2 < computing.smallest_normal)
 
 
 def _along(source: Array, dim: int | None) -> tuple[Array, int, list[int]]:

@@ -58,6 +58,10 @@ class Promotion(ABC):
             return dtype
         return dt.UINT64 if dtype.category is Category.INTEGER and not dtype.signed else dt.INT64
 
+    def scan_accumulator(self, dtype: DType) -> DType:
+        """What `cumsum` and `cumprod` compute in."""
+        return self.accumulator(dtype)
+
     def _undefined(self, *what: object) -> PromotionError:
         return PromotionError(f"{self.name} does not promote {' with '.join(map(str, what))}")
 
@@ -182,6 +186,9 @@ class JaxPromotion(Promotion):
         if dtype.inexact:
             return dtype
         return dt.FLOAT64 if dtype.bits == 64 else dt.FLOAT32
+
+    def scan_accumulator(self, dtype: DType) -> DType:
+        return dt.INT64 if dtype is dt.BOOL else dtype
 
 
 class NumpyPromotion(Promotion):

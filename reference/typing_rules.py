@@ -61,8 +61,11 @@ TO_REAL = DtypeRule("complex to real", returns=lambda computed: (computed.real,)
 TO_REAL_FLOAT = replace(INT_TO_FLOAT, name="integers to float, complex to real", returns=TO_REAL.returns)
 WITH_INDICES = DtypeRule("promote, with int64 indices", returns=lambda computed: (computed, dt.INT64), indices=1)
 MASKED = DtypeRule("promote all but the mask", masks=1)
+SCAN = DtypeRule("widen integers", lambda rules, common, call: rules.scan_accumulator(common))
 TRUTH = DtypeRule(
-    "bool, or uint8 from uint8", returns=lambda computed: (dt.UINT8 if computed is dt.UINT8 else dt.BOOL,)
+    "bool, or uint8 from uint8",
+    lambda rules, common, call: common if rules.name == "torch" else dt.BOOL,
+    returns=lambda computed: (dt.UINT8 if computed is dt.UINT8 else dt.BOOL,)
 )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 import torch._dynamo
 from torch import Tensor
+from torch._dynamo.exc import RestartAnalysis
 
 from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Runner, StageError, Unsupported
 from dtconform.conformance.memory import replicate
@@ -40,18 +42,36 @@ def packed_function(pack: Sequence[Program]) -> Callable[..., list[Any]]:
     return packed
 
 
+def blame_by_node(error: BaseException, pack: Sequence[Program]) -> set[int]:
+    """The program that owns the graph node which the compiler was working on, as its stack frames tell."""
+    nodes: list[torch.fx.Node] = []
+    cause: BaseException | None = error
+    while cause is not None:
+        frames = [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
+        nodes += [value for frame in frames for value in frame.f_locals.values() if type(value) is torch.fx.Node]
+        cause = cause.__context__
+    for node in reversed(nodes):
+        inputs = list(node.graph.find_nodes(op="placeholder"))
+        while node.all_input_nodes and node.op != "output":
+            node = node.all_input_nodes[0]
+        if node in inputs and len(inputs) == spans(pack)[-1][1]:
+            return {place for place, (start, end) in enumerate(spans(pack)) if start <= inputs.index(node) < end}
+    return set()
+
+
 class _Watched:
-    """A compiler that records whether it was reached and whether its code ran."""
+    """A compiler that records whether it failed and whether its code ran."""
 
     def __init__(self, compiler: Compiler) -> None:
         self._compiler = compiler
-        self.reached = self.ran = False
+        self.ran = False
         self.error: Exception | None = None
 
     def __call__(self, graph: torch.fx.GraphModule, examples: list[Tensor]) -> Callable[..., Any]:
-        self.reached = True
         try:
             compiled = self._compiler(graph, examples)
+        except RestartAnalysis:  # no failure: the compiler asks Dynamo to trace again
+            raise
         except Exception as error:
             self.error = error
             raise
@@ -94,7 +114,7 @@ class TorchCompile(Backend):
         compiled = torch.compile(packed_function(pack), backend=watched, dynamic=False, fullgraph=len(pack) > 1)
 
         def run(draw: Draw) -> list[Outcome]:
-            given = [replicate(p.inputs, self.device) if d is None else d for p, d in zip(pack, draw, strict=True)]
+            given = [p.inputs if d is None else d for p, d in zip(pack, draw, strict=True)]
             watched.ran = False
             try:
                 results = compiled(*(tensor for inputs in given for tensor in inputs))
@@ -115,6 +135,9 @@ class TorchCompile(Backend):
         if isinstance(cause, self.refusals) and not isinstance(cause, Unsupported):
             cause = Unsupported(f"{type(cause).__name__}: {cause}")
         return Outcome(error=cause, stage="compile" if watched.error else "run")
+
+    def suspects(self, error: BaseException, pack: Sequence[Program]) -> set[int]:
+        return blame_by_node(error, pack)
 
     def stages(self) -> Sequence[tuple[str, Backend | None]]:
         return [("Dynamo", self._stopping_at("eager")), ("the back end", None)]

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 import torch
 from torch._inductor import cpp_builder, exc
 
-from dtconform.conformance.backend import Backend, Promises, Unsupported
+from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Promises, Runner, Unsupported
 from dtconform.conformance.backends.dynamo import TorchCompile
 from dtconform.conformance.backends.eager import require_device
+from dtconform.conformance.backends.inductor_kernels import KernelBatch
 
 
 class Inductor(TorchCompile):
     refusals = ()  # it falls back to eager kernels for what it lacks, so every error is one
-    pack_size = 64
+    pack_size = int(__import__('os').environ.get('PS',128))
 
     def __init__(self, device: str = "cpu") -> None:
         super().__init__("inductor", "inductor" if device == "cpu" else f"inductor-{device}")
@@ -31,6 +32,18 @@ class Inductor(TorchCompile):
             raise Unsupported("it needs a C++ compiler: install g++, or name one in the CXX variable") from None
         # Finds the instruction set and builds the precompiled header, once for all trials.
         torch.compile(lambda x: x + 1, backend="inductor")(torch.ones(37))
+
+    def compile(self, pack: Sequence[Program]) -> Runner:
+        runner = super().compile(pack)
+        if len(pack) == 1 or self.device != "cpu":
+            return runner
+        batch = KernelBatch()
+
+        def run(draw: Draw) -> list[Outcome | None]:
+            with batch.running([p.inputs if d is None else d for p, d in zip(pack, draw, strict=True)]) as failures:
+                return [failures.get(place, outcome) for place, outcome in enumerate(runner(draw))]
+
+        return run
 
     def stages(self) -> Sequence[tuple[str, Backend | None]]:
         return [

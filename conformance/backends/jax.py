@@ -69,7 +69,7 @@ class Jax(Backend):
             return Outcome(error=Unsupported(why), stage="trace")
         try:
             jax.eval_shape(partial(_call, case), *map(to_jax, program.inputs))
-        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+        except (TypeError, ValueError, IndexError, OverflowError, NotImplementedError) as error:
             # JAX has its own view of which dtypes and shapes an op takes.
             return Outcome(error=Unsupported(f"{type(error).__name__}: {error}"), stage="trace")
         return None

@@ -41,6 +41,24 @@ def sign(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), jnp.zeros_like(x), jnp.sign(x))
 
 
+def angle(x: Any) -> Any:
+    if not jnp.iscomplexobj(x):
+        raise NotImplementedError("JAX defines the angle of real numbers otherwise: that of -0.0 is pi")
+    return jnp.angle(x)
+
+
+def square(x: Any) -> Any:
+    if x.dtype == bool:
+        raise NotImplementedError("JAX takes powers of bools in int32, outside its promotion rules")
+    return jnp.square(x)
+
+
+def pow(x: Any, y: Any) -> Any:
+    if jnp.result_type(x) == bool and not jnp.issubdtype(jnp.result_type(y), jnp.inexact):
+        raise NotImplementedError("JAX takes powers of bools in int32, outside its promotion rules")
+    return jnp.power(x, y)
+
+
 def relu(x: Any) -> Any:
     return jax.nn.relu(x)
 
@@ -206,9 +224,9 @@ def to(x: Any, dtype: str) -> Any:
     return jnp.astype(x, dtype)
 
 
-_SAME_NAME = """abs angle acos acosh asin asinh atan atanh atan2 ceil cos cosh exp exp2 expm1 floor log log10 log1p log2
-reciprocal round signbit sin sinh sqrt square tan tanh trunc isfinite isinf isnan copysign floor_divide fmax fmin fmod
-hypot logaddexp maximum minimum pow remainder bitwise_and bitwise_not bitwise_or bitwise_xor bitwise_left_shift
+_SAME_NAME = """abs acos acosh asin asinh atan atanh atan2 ceil cos cosh exp exp2 expm1 floor log log10 log1p log2
+reciprocal round signbit sin sinh sqrt tan tanh trunc isfinite isinf isnan copysign floor_divide fmax fmin fmod
+hypot logaddexp maximum minimum remainder bitwise_and bitwise_not bitwise_or bitwise_xor bitwise_left_shift
 bitwise_right_shift logical_and logical_not logical_or logical_xor where matmul dot"""
 _OTHER_NAME = {
     "neg": "negative",
@@ -228,7 +246,7 @@ _OTHER_NAME = {
     "clone": "copy",
 }
 _WRITTEN_HERE = (
-    *(rsqrt, sigmoid, erf, erfc, erfinv, lgamma, sign, relu, gelu, silu, elu, leaky_relu, add, sub, rsub, div, xlogy),
+    *(rsqrt, sigmoid, erf, erfc, erfinv, lgamma, sign, angle, square, pow, relu, gelu, silu, elu, leaky_relu, add, sub, rsub, div, xlogy),
     *(sum, prod, mean, logsumexp, var, std, amax, amin, argmax, argmin, max, min, any, all, cumsum, cumprod),
     *(softmax, log_softmax, reshape, permute, transpose, unsqueeze, narrow, select, cat, stack, to),
 )

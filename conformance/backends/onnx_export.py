@@ -14,9 +14,12 @@ import torch
 from torch import Tensor
 from torch.export.graph_signature import OutputKind
 from torch.onnx._internal.exporter import _core, _errors
+from torch.onnx._internal.fx.passes.type_promotion import _TypePromotionInterpreter
 
 from dtconform.conformance.backend import Outcome, Program, StageError, Unsupported
 from dtconform.conformance.backends.dynamo import packed_function, spans
+
+_STAND_IN_DOMAIN = "dtconform"
 
 
 @dataclass
@@ -81,23 +84,35 @@ def _untranslated_nodes() -> Iterator[dict[str, Exception]]:
     Otherwise each such node would cost a whole export of the pack.
     """
     failures: dict[str, Exception] = {}
+    promote = _TypePromotionInterpreter._maybe_promote_node
     translate = _core._handle_call_function_node_with_lowering
 
-    def tolerant(model: Any, node: torch.fx.Node, values: dict[str, Any], **context: Any) -> None:
-        error = next((failures[source.name] for source in node.all_input_nodes if source.name in failures), None)
+    def tolerant_promote(interpreter: Any, node: torch.fx.Node, rule: Any) -> None:
+        before = node.target, node.args, node.kwargs
+        try:
+            promote(interpreter, node, rule)
+        except Exception as error:
+            failures[node.name] = error
+            node.target, node.args, node.kwargs = before
+
+    def tolerant_translate(model: Any, node: torch.fx.Node, values: dict[str, Any], **context: Any) -> None:
+        error = next((failures[n.name] for n in (*node.all_input_nodes, node) if n.name in failures), None)
         if error is None:
             try:
                 return translate(model, node, values, **context)
             except Exception as raised:
                 error = raised
         failures[node.name] = error
-        stand_in = onnx_ir.Node("dtconform", "Untranslated", [], name=node.name)
+        stand_in = onnx_ir.Node(_STAND_IN_DOMAIN, "Untranslated", [], name=node.name)
         stand_in.outputs[0].name = node.name
         context["graph_like"].append(stand_in)
-        context["graph_like"].opset_imports["dtconform"] = 1
+        context["graph_like"].opset_imports[_STAND_IN_DOMAIN] = 1
         values[node.name] = stand_in.outputs[0]
 
-    with patch.object(_core, "_handle_call_function_node_with_lowering", tolerant):
+    with (
+        patch.object(_TypePromotionInterpreter, "_maybe_promote_node", tolerant_promote),
+        patch.object(_core, "_handle_call_function_node_with_lowering", tolerant_translate),
+    ):
         yield failures
 
 
@@ -135,7 +150,7 @@ class _Cutter:
             [self._constants[name] for name in names if name in self._constants],
             value_info=[self._types[n] for n in names if n in self._types and n not in self.inputs and n not in outputs],
         )
-        imports = [opset for opset in self._model.opset_import if opset.domain != "dtconform"]
+        imports = [opset for opset in self._model.opset_import if opset.domain != _STAND_IN_DOMAIN]
         return onnx.helper.make_model(
             graph, ir_version=self._model.ir_version, opset_imports=imports, functions=self._model.functions
         )

@@ -22,7 +22,7 @@ from dtconform.reference import dtypes as dt
 class OnnxRuntime(Backend):
     name = "onnxruntime"
     promises = Promises(strides=False, aliasing=False, rejects_invalid=False, zero_division=False, gradients=False)
-    pack_size = 256
+    pack_size = 512
 
     def version(self) -> str:
         return str(onnxruntime.__version__)

@@ -14,6 +14,7 @@ from dtconform.reference.typing_rules import (
     REAL,
     REAL_NUMERIC,
     INDICES,
+    SCAN,
     TO_REAL,
     TRUTH,
     WIDEN_INTEGERS,
@@ -21,18 +22,19 @@ from dtconform.reference.typing_rules import (
 )
 
 SELECTION, SUMMING, MULTIPLYING = Accuracy.SELECTION, Accuracy.SUMMING, Accuracy.MULTIPLYING
+_CORRECTION = {"correction": (LEFT_OUT, 0)}
 
 OPS = (
     reduction(torch.sum, WIDEN_INTEGERS, ANY, SUMMING, forms=WITH_DTYPE),
     reduction(torch.prod, WIDEN_INTEGERS, ANY, MULTIPLYING, forms=WITH_DTYPE, dims=Dims.REQUIRED | Dims.ALL),
     reduction(torch.mean, PROMOTE, INEXACT, forms=WITH_DTYPE),
     reduction(torch.logsumexp, INT_TO_FLOAT, dims=Dims.REQUIRED | Dims.SEVERAL),
-    *(reduction(f, TO_REAL, INEXACT, arguments={"correction": (LEFT_OUT, 0)}) for f in (torch.var, torch.std)),
+    *(reduction(f, TO_REAL, INEXACT, Accuracy.SQUARING, arguments=_CORRECTION) for f in (torch.var, torch.std)),
     *(reduction(function, PROMOTE, REAL, SELECTION) for function in (torch.amax, torch.amin)),
     *(reduction(f, WITH_INDICES, REAL, SELECTION, dims=Dims.REQUIRED) for f in (torch.max, torch.min)),
     *(reduction(f, INDICES, REAL_NUMERIC, SELECTION, dims=Dims.OPTIONAL) for f in (torch.argmax, torch.argmin)),
     *(reduction(function, TRUTH, ANY, Accuracy.EXACT) for function in (torch.any, torch.all)),
-    along_dim(torch.cumsum, WIDEN_INTEGERS, ANY, SUMMING),
-    along_dim(torch.cumprod, WIDEN_INTEGERS, ANY, MULTIPLYING),
+    along_dim(torch.cumsum, SCAN, ANY, SUMMING),
+    along_dim(torch.cumprod, SCAN, ANY, MULTIPLYING),
     *(along_dim(function, PROMOTE, FLOATING) for function in (torch.softmax, torch.log_softmax)),
 )

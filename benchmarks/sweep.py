@@ -1,0 +1,67 @@
+"""Run a sweep, or a seeded sample of it, in a process of its own on one core with cold caches."""
+
+import argparse
+import os
+import random
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+
+def measure(
+    backend: str, ops: list[str], *, pack: bool, sample: int = 0, seed: int = 0, core: int = 0
+) -> tuple[float, pd.DataFrame]:
+    """The CPU-seconds of the whole process tree, and the results table of the `full` profile."""
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch, "run")
+        if sample:
+            command = [__file__, backend, str(out), str(sample), str(seed), *ops]
+        else:
+            command = ["-m", "dtconform", "run", "--backend", backend, "--profile", "full", "--out", str(out)]
+            command += ["--jobs", "1", "--no-shrink", "--exit-zero", *(f"--op={op}" for op in ops)]
+        # Inductor keeps its precompiled header under TMPDIR, whatever its cache folder is.
+        environment = {**os.environ, "TMPDIR": scratch, "TORCHINDUCTOR_CACHE_DIR": f"{scratch}/inductor"}
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run(
+            [sys.executable, *command, *([] if pack else ["--no-pack"])],
+            env=environment,
+            stdout=subprocess.DEVNULL,
+            check=True,
+            preexec_fn=lambda: os.sched_setaffinity(0, {core}),
+        )
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        return seconds, pd.read_parquet(out / "results.parquet")
+
+
+def _run_sample() -> None:
+    from rich.progress import Progress
+
+    from dtconform.conformance.engine import refs_of, run_subjects
+    from dtconform.conformance.selection import select_cases
+    from dtconform.conformance.settings import Settings
+    from dtconform.conformance.subjects import CaseSubject
+    from dtconform.reports import store
+
+    parser = argparse.ArgumentParser()
+    for name, kind in (("backend", str), ("out", Path), ("sample", int), ("seed", int)):
+        parser.add_argument(name, type=kind)
+    parser.add_argument("ops", nargs="*")
+    parser.add_argument("--no-pack", action="store_true")
+    given = parser.parse_args()
+
+    settings = Settings.of(
+        backends=given.backend, ops=given.ops, profile="full", jobs=1, shrink=False, pack=not given.no_pack
+    )
+    cases = random.Random(given.seed).sample(select_cases(settings), given.sample)
+    with store.reserved(given.out):
+        results = run_subjects(list(map(CaseSubject, cases)), refs_of(settings), settings, Progress(disable=True))
+        store.save(results, given.out)
+
+
+if __name__ == "__main__":
+    _run_sample()
