@@ -30,8 +30,18 @@ _SELECTION = _names(
 )
 _MULTIPLYING = _names("prod cumprod")
 _SQUARING = _names("var std var_mean std_mean linalg_vector_norm")
-_ALONG_DIM = _names("cumsum cumprod logcumsumexp _softmax _log_softmax _softmax_backward_data _log_softmax_backward_data")
-_PRODUCTS = {"mm": "self", "bmm": "self", "mv": "self", "dot": "self", "addmm": "mat1", "baddbmm": "batch1", "addmv": "mat"}
+_ALONG_DIM = _names(
+    "cumsum cumprod logcumsumexp _softmax _log_softmax _softmax_backward_data _log_softmax_backward_data"
+)
+_PRODUCTS = {
+    "mm": "self",
+    "bmm": "self",
+    "mv": "self",
+    "dot": "self",
+    "addmm": "mat1",
+    "baddbmm": "batch1",
+    "addmv": "mat",
+}
 _UNINITIALISED = _names("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
 _INDEXING = _names("max min sort topk kthvalue median mode cummax cummin")
 

@@ -81,7 +81,7 @@ class StageError(Exception):
     """Raised for a whole pack in place of a bare error, to say at which stage and whether the compiler saw it."""
 
     def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome)
+        super().__init__(outcome.error)
         self.outcome = outcome
 
 

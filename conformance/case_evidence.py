@@ -58,7 +58,10 @@ class CaseEvidence(DrawEvidence):
     @cached_property
     def _given(self) -> Values:
         operands = self._case.bind(map(to_array, self.tensors))
-        return [o if o is None or isinstance(o, np.ndarray) else np.array([int(o) if isinstance(o, bool) else o]) for o in operands]
+        return [
+            o if o is None or isinstance(o, np.ndarray) else np.array([int(o) if isinstance(o, bool) else o])
+            for o in operands
+        ]
 
     def _entering(self, wide_scalars: bool, via: DType | None = None) -> Values:
         """The operands after promotion."""
@@ -106,7 +109,9 @@ class CaseEvidence(DrawEvidence):
     def _map(self, change: Callable[[Array], Array]) -> Values:
         """The promoted operands, with each tensor's values changed."""
         pairs = zip(self._promoted, self._case.operands, strict=True)
-        return [change(v) if isinstance(o, TensorSpec) and v is not None and v.dtype.kind != "i" else v for v, o in pairs]
+        return [
+            change(v) if isinstance(o, TensorSpec) and v is not None and v.dtype.kind != "i" else v for v, o in pairs
+        ]
 
     @cached_property
     def wides(self) -> Sequence[Results]:
@@ -127,7 +132,7 @@ class CaseEvidence(DrawEvidence):
 
     @cached_property
     def other_answers(self) -> Sequence[Results]:
-        answers = []
+        answers: list[Results] = []
         if self._computed.inexact:
             unrounded = self._evaluate(self._promoted, compute_type(self._computed))
             answers.append([rule.round_to(array, dtype) for array, dtype in zip(unrounded, self.dtypes, strict=True)])
@@ -173,7 +178,7 @@ class CaseEvidence(DrawEvidence):
     @np.errstate(all="ignore")
     def out_of_range(self, index: int) -> Array | bool:
         accuracy, computing = self._case.accuracy, compute_type(self._computed)
-        beyond: Array | bool = False
+        beyond: Any = False
         if accuracy.accumulates:
             large = self._map(rule.at_least_one)
             beyond = ~np.isfinite(self._evaluate(large, computing)[index])
@@ -186,7 +191,9 @@ class CaseEvidence(DrawEvidence):
         if self._computed.category is Category.COMPLEX:
             # Complex arithmetic on infinities and NaNs has no agreed results.
             odd = [~np.isfinite(values) for values in self._promoted if values is not None]
-            beyond = beyond | (self._broadcast(odd).any(axis=0) if self._case.op.inputs.elementwise else np.concatenate(odd).any())
+            beyond = beyond | (
+                self._broadcast(odd).any(axis=0) if self._case.op.inputs.elementwise else np.concatenate(odd).any()
+            )
         return beyond
 
     def _broadcast(self, arrays: Sequence[Array]) -> Array:

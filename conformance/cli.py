@@ -52,7 +52,9 @@ def main() -> None:
     "Repeatable.  [default: cpu, meta]",
 )
 @_op_option
-@click.option("--dtype", "dtypes", multiple=True, metavar="NAME", help="Keep cases whose tensors all have such a dtype.")
+@click.option(
+    "--dtype", "dtypes", multiple=True, metavar="NAME", help="Keep cases whose tensors all have such a dtype."
+)
 @click.option("--profile", type=click.Choice(["quick", "ci", "full"]), default="ci", show_default=True)
 @click.option("--examples", type=int, default=0, metavar="N", help="Add N hypothesis-drawn cases for each op.")
 @click.option("--seed", type=int, default=0, metavar="N", help="The seed of those cases.")
@@ -65,7 +67,13 @@ def main() -> None:
 @click.option("--details", is_flag=True, help="Print every finding in full, however many there are.")
 @click.option("--exit-zero", is_flag=True, help="Exit 0 whatever the verdicts.")
 def run(
-    backends: tuple[str, ...], no_pack: bool, no_shrink: bool, out: Path | None, details: bool, exit_zero: bool, **rest: Any
+    backends: tuple[str, ...],
+    no_pack: bool,
+    no_shrink: bool,
+    out: Path | None,
+    details: bool,
+    exit_zero: bool,
+    **rest: Any,
 ) -> None:
     """Run cases on back ends and report the mismatches.
 
@@ -93,7 +101,9 @@ def ops(ops: tuple[str, ...], as_json: bool) -> None:
     selected = select_ops(Settings.of(ops=ops).ops)
     entries = [op.facts() for op in selected]
     if as_json:
-        click.echo(json.dumps([{**e, "aten": aten_names(op)} for e, op in zip(entries, selected, strict=True)], indent=2))
+        click.echo(
+            json.dumps([{**e, "aten": aten_names(op)} for e, op in zip(entries, selected, strict=True)], indent=2)
+        )
         return
     table = make_table(*entries[0])
     for entry in entries:

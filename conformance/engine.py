@@ -62,7 +62,9 @@ def run_subjects(
             table, found = group_findings(schema.results_frame(rows))
             if settings.shrink and found:
                 begun = time.monotonic()
-                _investigate(found, ref, workers, subjects, verdicts, settings, begun + budget / (len(refs) - done), progress)
+                _investigate(
+                    found, ref, workers, subjects, verdicts, settings, begun + budget / (len(refs) - done), progress
+                )
                 budget -= time.monotonic() - begun
             tables.append(table)
             findings += found
@@ -111,7 +113,7 @@ def _kinship(subject: Subject) -> tuple[Any, ...]:
     if subject.case is None:
         return ()
     case = subject.case
-    return subject.op, not case.declared_valid, case.computation.name, sorted(o.dtype.name for o in case.typed.given)
+    return (subject.op, not case.declared_valid, case.computation.name, sorted(o.dtype.name for o in case.typed.given))
 
 
 def _investigate(
@@ -128,7 +130,9 @@ def _investigate(
 
     bar = progress.add_task(f"{ref.name}: shrinking", total=2 * len(findings))
     by_id = {subject.id: subject for subject in subjects}
-    Investigation(ref, workers, by_id, verdicts, settings.timeout, deadline).run(findings, lambda: progress.advance(bar))
+    Investigation(ref, workers, by_id, verdicts, settings.timeout, deadline).run(
+        findings, lambda: progress.advance(bar)
+    )
     progress.remove_task(bar)
 
 
@@ -146,7 +150,11 @@ def _run_info(settings: Settings, infos: Sequence[BackendInfo], started: datetim
         "seed": settings.seed,
         "versions": {"python": platform.python_version()} | {p: version(p) for p in ("dtconform", "torch", "numpy")},
         "backends": {
-            info.name: {"version": info.version, "device": info.device, "promises": info.promises and asdict(info.promises)}
+            info.name: {
+                "version": info.version,
+                "device": info.device,
+                "promises": info.promises and asdict(info.promises),
+            }
             for info in infos
         },
         "cpu": {"machine": platform.machine(), "instruction_set": torch.backends.cpu.get_cpu_capability()},

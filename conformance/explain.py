@@ -57,6 +57,13 @@ def _explain_metadata(subject: Subject, expected: Expected, verdict: Verdict) ->
 def _explain_values(subject: Subject, compared: Sequence[Compared], index: int) -> tuple[str, ...]:
     """The hypotheses that fit one result on all its draws, the best first."""
     draws = sorted((c for c in compared if c.index == index), key=lambda c: c.wrong is None)
+    values = np.concatenate([c.actual[c.wrong] for c in draws if c.wrong is not None])
+    if (
+        len(draws) == 1
+        and draws[0].expected.evidence.dtypes[index].inexact
+        and not (np.isfinite(values) & (values != 0)).any()
+    ):
+        return ()  # nearly anything gives a zero or an infinity
     scored = [(_fit(hypothesis, draws), name) for name, hypothesis in _hypotheses(subject, draws[0])]
     return tuple(dict.fromkeys(f"matches {name}" for fit, name in sorted(scored, key=lambda s: -s[0]) if fit))
 
@@ -108,7 +115,7 @@ def _hypotheses(subject: Subject, first: Compared) -> Iterator[tuple[str, Hypoth
             yield f"a {narrow} accumulator", partial(_accumulated_in, fn, narrow)
     if dtype.category is Category.FLOAT:
         yield "rounding toward zero", _toward_zero
-        yield "saturating at the largest number", lambda e, i: np.clip(e.evidence.eager[i], dtype.min, dtype.max)
+        yield ("saturating at the largest number", lambda e, i: np.clip(e.evidence.eager[i], dtype.min, dtype.max))
     elif dtype.category is Category.INTEGER:
         exact = partial(_computed_in, subject, dt.FLOAT64)
         yield "saturating on overflow", lambda e, i: np.clip(exact(e, i), dtype.min, dtype.max)
@@ -127,7 +134,7 @@ def _about_arguments(case: Case) -> Iterator[tuple[str, Hypothesis]]:
             yield f"ignoring {name}=", _calling(replace(case, arguments=others).function())
             for option in case.op.inputs.arguments[name]:
                 if isinstance(option, str) and option != case.arguments[name]:
-                    yield f"{name}={option!r}", _calling(replace(case, arguments=others | {name: option}).function())
+                    yield (f"{name}={option!r}", _calling(replace(case, arguments=others | {name: option}).function()))
     if case.computation.inexact:
         for dtype in dict.fromkeys([dt.FLOAT32, case.computation.real]):
 
@@ -154,6 +161,8 @@ def _computed_in(subject: Subject, dtype: DType, expected: Expected, index: int)
         if "dtype" in case.arguments:
             fn = replace(case, arguments={**case.arguments, "dtype": dtype}).function()
     tensors = expected.draw.tensors
+    if not dtype.inexact and not all(np.isfinite(to_array(tensor)).all() for tensor in tensors):
+        raise ValueError("the cast is undefined")
     cast = [t if place < masks else t.detach().to(torch_dtype(dtype), copy=True) for place, t in enumerate(tensors)]
     result = fn(*cast)[index]
     widened = our_dtype(result.dtype).category is dtype.category is Category.INTEGER

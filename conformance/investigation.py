@@ -55,7 +55,9 @@ class Investigation:
         if finding["confirmed"] == Confirmed.NOT_ALONE:
             others = [self.subjects[member] for member in verdict.pack if member != subject.id]
             pack = self.workers.call(shrinking.smallest_pack, self.ref, subject, verdict, others, seconds, self.timeout)
-            finding |= {"confirmed": Confirmed.IN_PACK, "pack": "\n".join(pack)} if pack else {"confirmed": Confirmed.FLAKY}
+            finding |= (
+                {"confirmed": Confirmed.IN_PACK, "pack": "\n".join(pack)} if pack else {"confirmed": Confirmed.FLAKY}
+            )
             return
         if subject.case:
             arguments = self.ref, subject.case, verdict, finding["cause"], seconds, self.timeout

@@ -16,7 +16,7 @@ from dtconform.conformance.memory import aliases, changed
 from dtconform.conformance.verdict import Verdict, describe_error, generalise
 from dtconform.opdb.case import Case
 from dtconform.opdb.tensors import TensorSpec
-from dtconform.reference.layouts import Strided, same_strides
+from dtconform.reference.layouts import same_strides
 from dtconform.reference.promotion import RULES, PromotionError
 
 
@@ -40,13 +40,14 @@ def unchecked_rejection(expected: Expected, backend: Backend) -> str | None:
     promises = backend.promises
     if not promises.rejects_invalid:
         return "eager rejects the call, and the back end does not promise to"
-    if isinstance(expected.error, ZeroDivisionError) or "ZeroDivisionError" in str(expected.error):
-        if not (promises.values and promises.zero_division):
-            return "eager raises on a division by zero, and the back end does not promise to"
+    if "ZeroDivisionError" in repr(expected.error) and not (promises.values and promises.zero_division):
+        return "eager raises on a division by zero, and the back end does not promise to"
     return None
 
 
-def judge(case: Case | None, expected: Expected, outcome: Outcome, given: Sequence[Tensor], backend: Backend) -> Judgement:
+def judge(
+    case: Case | None, expected: Expected, outcome: Outcome, given: Sequence[Tensor], backend: Backend
+) -> Judgement:
     """`given` are the replicas of the draw that the back end ran on."""
     if outcome.error is not None:
         return Judgement(judge_error(expected, outcome))
@@ -147,7 +148,7 @@ def _memory_faults(
             if was != should and (was or promises.aliasing):
                 states = ("unchanged", "changed")
                 fault = Verdict("mismatch", "mutation", f"an input is {states[was]}", states[should], states[was])
-                fault.message, fault.witness = f"input {place} is {states[was]} after the call", {"input": place}
+                fault.message, fault.witness = (f"input {place} is {states[was]} after the call", {"input": place})
                 yield fault
     if not expected.from_eager:
         return
@@ -156,24 +157,24 @@ def _memory_faults(
         if want != got:
             words = ["new memory" if place is None else f"a view of input {place}" for place in (want, got)]
             symptom = "a copy where eager gives a view" if got is None else "a view where eager gives a copy"
-            fault = _mismatch("alias", symptom, index, *words, f"result {index} is {words[1]}, not {words[0]}")
+            fault = _mismatch(
+                "alias", symptom, index, words[0], words[1], f"result {index} is {words[1]}, not {words[0]}"
+            )
             fault.witness |= {"input": got if want is None else want, "shares": want is not None}
             yield fault
         if promises.strides:
-            yield from _layout_fault(index, outputs[index].shape, expected.results[index].stride(), outputs[index].stride())
+            yield from _layout_fault(
+                index, outputs[index].shape, expected.results[index].stride(), outputs[index].stride()
+            )
 
 
 def _rule_faults(case: Case, results: Sequence[Tensor]) -> Iterator[Verdict]:
     """Where eager departs from what its op declares."""
-    operands = [
-        Strided(spec.shape, spec.strides, place >= case.op.dtypes.masks and spec.dtype is not case.computation)
-        for place, spec in enumerate(case.tensors)
-    ]
     for index, (result, dtype) in enumerate(zip(results, case.op.dtypes.results(case.typed), strict=True)):
         spec = TensorSpec.of(result)
         if spec.dtype is not dtype:
             yield _mismatch("dtype", "a dtype that breaks the op's rule", index, dtype, spec.dtype)
-        if strides := case.op.layout.strides(operands, spec.shape, case.arguments):
+        if strides := case.declared_strides(spec.shape):
             yield from _layout_fault(index, spec.shape, strides, spec.strides)
 
 
@@ -186,7 +187,11 @@ def _by_other_rules(
         computed = case.op.dtypes.computation(case.typed, rules)
     except PromotionError:
         return None
-    if computed is case.computation and len(case.tensors) == len(case.typed.given) and all(s.shape for s in case.tensors):
+    if (
+        computed is case.computation
+        and len(case.tensors) == len(case.typed.given)
+        and all(s.shape for s in case.tensors)
+    ):
         return None
     restated = Expected.by_rules(case, expected.draw, rules)
     if restated.error is not None:

@@ -58,7 +58,9 @@ def judge_values(expected: Expected, results: Sequence[Tensor], backend: Backend
     return min(verdicts, key=lambda verdict: verdict.rank), compared
 
 
-def _symptom(actual: Array, assessment: Assessment, evidence: ResultEvidence, promises: Promises) -> tuple[str, Array, bool]:
+def _symptom(
+    actual: Array, assessment: Assessment, evidence: ResultEvidence, promises: Promises
+) -> tuple[str, Array, bool]:
     """The worst symptom, the elements that show it, and whether the back end declares it."""
     mild: list[tuple[str, Array, bool]] = []
     wrong = assessment.wrong
@@ -74,7 +76,7 @@ def _symptom(actual: Array, assessment: Assessment, evidence: ResultEvidence, pr
         return "wrong NaN or infinity", wrong, False
     signs = assessment.wrong_zero_sign
     if signs.any() and not promises.subnormals:
-        signs, flushed = signs & ~(tiny := _explained_by_flushing(actual, evidence, lenient=True)), signs & tiny
+        signs, flushed = (signs & ~(tiny := _explained_by_flushing(actual, evidence, lenient=True)), signs & tiny)
         mild.append((FLUSHED, flushed, True))
     mild.append((ZERO_SIGN, signs, not promises.signed_zeros))
     return min((entry for entry in mild if entry[1].any()), key=lambda entry: entry[2])
@@ -84,7 +86,7 @@ def _subnormal(values: Array, dtype: DType) -> Array:
     if not dtype.inexact:
         return np.zeros(values.shape, bool)
     parts = np.abs([values.real, values.imag])
-    return ((parts > 0) & (parts < dtype.smallest_normal)).any(axis=0)
+    return np.logical_or(*((parts > 0) & (parts < dtype.smallest_normal)))
 
 
 def _flush(tensor: Tensor) -> Tensor:
@@ -146,7 +148,9 @@ def literal(value: Any, dtype: DType) -> Any:
     return next((short for short in shortened if round_to(np.array(short), dtype) == value), float(value))
 
 
-def _report(compared: Compared, assessment: Assessment, symptom: str, wrong: Array, declared: bool, trust_eager: bool) -> Verdict:
+def _report(
+    compared: Compared, assessment: Assessment, symptom: str, wrong: Array, declared: bool, trust_eager: bool
+) -> Verdict:
     expected, index, element = compared.expected, compared.index, int(np.argmax(wrong))
     evidence, shape = expected.evidence, expected.results[index].shape
     dtype, wide = evidence.dtypes[index], evidence.wides[0][index][element : element + 1]

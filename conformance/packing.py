@@ -87,7 +87,10 @@ class Packer:
 
     def _blame_pack(self, pack: Sequence[Subject], verdict: Verdict) -> None:
         """Report a failure that no part of the pack repeats. A time-out may be no more than the pack's size."""
-        repeated = any(self._verdicts[s.id].kind in ("error", "crash") or self._verdicts[s.id].status in ("unsupported", "not-run") for s in pack)
+        repeated = any(
+            self._verdicts[s.id].kind in ("error", "crash") or self._verdicts[s.id].status in ("unsupported", "not-run")
+            for s in pack
+        )
         if verdict.kind in ("error", "crash") and not repeated:
             message = f"{ONLY_IN_PACK}: {verdict.message}"
             self._verdicts[pack[0].id] = replace(verdict, message=message, pack=tuple(s.id for s in pack))

@@ -175,8 +175,12 @@ def _check_source(case: Case, row: Row, witness: Mapping[str, Any], info: Mappin
     elif kind == "mutation":
         place = int(witness["input"])
         lines.append(f"after, before = given[{place}], inputs()[{place}]")
-        lines.append("assert (after.shape, after.stride()) == (before.shape, before.stride()), 'the input was reshaped'")
-        lines.append("assert after.untyped_storage().tolist() == before.untyped_storage().tolist(), f'the input is now {after}'")
+        lines.append(
+            "assert (after.shape, after.stride()) == (before.shape, before.stride()), 'the input was reshaped'"
+        )
+        lines.append(
+            "assert after.untyped_storage().tolist() == before.untyped_storage().tolist(), f'the input is now {after}'"
+        )
     else:
         lines += _value_check(row, witness)
     return "\n".join(lines) + "\n"

@@ -74,7 +74,9 @@ def run_shadowed(fn: Callable[..., Sequence[Tensor]], tensors: Sequence[Tensor],
     with torch.random.fork_rng(devices=[]), mode:
         results = [*with_gradients(fn(*inputs), inputs), *inputs]
     shadows = [mode.shadow(result) for result in results]
-    whole = [result.is_contiguous() and result.numel() == s.flat.numel() for result, s in zip(results, shadows, strict=True)]
+    whole = [
+        result.is_contiguous() and result.numel() == s.flat.numel() for result, s in zip(results, shadows, strict=True)
+    ]
     return ShadowRun(
         [to_array(mode.view(result)) for result in results],
         [shadow.accuracy for shadow in shadows],
@@ -150,7 +152,7 @@ class _Shadowing(TorchDispatchMode):
     ) -> list[Tensor]:
         if not reals:
             return []
-        common, written = aten_classes.promoted_dtype(op, named, reals[0]), written_arguments(op, args, kwargs)
+        common, written = (aten_classes.promoted_dtype(op, named, reals[0]), written_arguments(op, args, kwargs))
         terms = aten_classes.terms_of(op, named, reals[0])
 
         def operand(real: Tensor) -> Tensor:

@@ -108,7 +108,9 @@ def _values_of(subject: CaseSubject, verdict: Verdict) -> list[Array]:
 
 
 def _with_values(case: Case, arrays: Sequence[Array]) -> Case:
-    values = tuple(tuple(literal(v, spec.dtype) for v in array) for array, spec in zip(arrays, case.tensors, strict=True))
+    values = tuple(
+        tuple(literal(v, spec.dtype) for v in array) for array, spec in zip(arrays, case.tensors, strict=True)
+    )
     return replace(case, values=values, exhaustive=False)
 
 
@@ -136,7 +138,7 @@ class _Shrinker:
                 case = _with_values(subject.case, arrays)
                 if (again := _alone(self._load, CaseSubject(case), self._timeout)).same_fault(verdict):
                     return Smallest(case, again, self._finished)
-        if verdict.witness.get("recipe") in (draw.recipe for draw in subject.leading):
+        if verdict.witness.get("recipe") in [draw.recipe for draw in subject.leading]:
             return Smallest(self._case, self._fault, False)
         return Smallest(subject.case, verdict, self._finished)
 
@@ -173,7 +175,9 @@ class _Shrinker:
             return arrays
         deadline = max(self._deadline, time.monotonic() + 2)
         with suppress(ChildError):
-            simpler = in_child(lambda: _flatten_values(self._load(), case, arrays, self._best[1], deadline), self._timeout)
+            simpler = in_child(
+                lambda: _flatten_values(self._load(), case, arrays, self._best[1], deadline), self._timeout
+            )
             arrays = simpler if isinstance(simpler, list) else arrays
         return arrays
 

@@ -7,6 +7,7 @@ import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from io import BytesIO
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -17,6 +18,19 @@ from dtconform.reference.errors import UsageError
 def _importable(module: str) -> bool:
     top = module.partition(".")[0]
     return any(finder.find_spec(top, None) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, obj: object) -> Any:
+        reduced = super().reducer_override(obj)
+        if isinstance(obj, FunctionType) and reduced is not NotImplemented:
+            # Dynamo would look for the function's globals in the module of this name, which the worker lacks.
+            for scope in (argument for argument in reduced[1] if isinstance(argument, dict)):
+                scope.pop("__name__", None)
+        return reduced
+
+
+_PICKLING = SimpleNamespace(__name__=__name__, Pickler=_Pickler)
 
 
 @dataclass(frozen=True)
@@ -40,7 +54,7 @@ class Parcel:
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
             try:
                 # Unlike pickle, torch.save keeps the sharing of memory between tensors.
-                torch.save(content, buffer, pickle_module=cloudpickle, pickle_protocol=pickle.HIGHEST_PROTOCOL)
+                torch.save(content, buffer, pickle_module=_PICKLING, pickle_protocol=pickle.HIGHEST_PROTOCOL)
             except Exception as error:
                 raise UsageError(f"{what} cannot be sent to a worker process: {error}") from error
         return cls(buffer.getvalue(), tuple(sys.path))

@@ -79,7 +79,7 @@ class Sheet:
             if self._backend.promises.values and not self._backend.is_reference:
                 verdict.causes = explain(self.subject, verdict, expected, self._compared)
         elif verdict.status in ("pass", "by-design") and not expected.error:
-            unsure, total = sum(c.inconclusive for c in self._compared), sum(c.actual.size for c in self._compared)
+            unsure, total = (sum(c.inconclusive for c in self._compared), sum(c.actual.size for c in self._compared))
             if total and 2 * unsure >= total:
                 message = f"{unsure} of {total} elements are undefined or too ill-conditioned to judge"
                 verdict = Verdict("inconclusive", message=message)
@@ -158,7 +158,9 @@ def compile_pack(backend: Backend, pack: Sequence[Program]) -> Runner:
         raise StageError(_raised(error, "compile")) from None
 
 
-def _run_draw(backend: Backend, runner: Runner, sheets: Sequence[Sheet], live: dict[int, Expected], first: bool) -> None:
+def _run_draw(
+    backend: Backend, runner: Runner, sheets: Sequence[Sheet], live: dict[int, Expected], first: bool
+) -> None:
     """Run and judge. If values make the pack raise, find whose by leaving the others out: no compiling is needed."""
     if not live:
         return

@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from dtconform.conformance.backend import Unsupported
+
 _KINDS_WORST_FIRST = (
     "crash",
     "timeout",
@@ -38,7 +40,7 @@ class Verdict:
     stage: str = ""
     ulps: float | None = None
     witness: dict[str, Any] = field(default_factory=dict)
-    """Where the fault shows: the draw's `recipe`, and as far as they apply `output`, `element`, `answers`, `allowed`."""
+    """Where the fault shows, as a reproduction needs it: the draw's recipe, the result, the element."""
     causes: tuple[str, ...] = ()
     """Every explanation that fits, the likeliest first."""
     pack: tuple[str, ...] = ()
@@ -49,7 +51,7 @@ class Verdict:
     def rank(self) -> tuple[int, int, int]:
         """Lower is worse."""
         mild = _MILD_SYMPTOMS.index(self.symptom) + 1 if self.symptom in _MILD_SYMPTOMS else 0
-        return _STATUSES_WORST_FIRST.index(self.status), mild, _KINDS_WORST_FIRST.index(self.kind) if self.kind else 0
+        return (_STATUSES_WORST_FIRST.index(self.status), mild, _KINDS_WORST_FIRST.index(self.kind) if self.kind else 0)
 
     def same_fault(self, other: Verdict) -> bool:
         return self.status == "mismatch" and (self.kind, self.rank) == (other.kind, other.rank)
@@ -59,12 +61,13 @@ def describe_error(error: BaseException) -> str:
     """The error's type and its most telling line."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     compiler = [line.partition(": error: ")[2] for line in lines if ": error: " in line]
-    return f"{type(error).__name__}: {' '.join(lines[:1] + compiler[:1])}"[:400].removesuffix(": ")
+    kind = "" if isinstance(error, Unsupported) else f"{type(error).__name__}: "
+    return f"{kind}{' '.join(lines[:1] + compiler[:1])}"[:400].removesuffix(": ")
 
 
 _PARTICULARS = re.compile(
     r"‘.*?’|'.*?'|\".*?\"|\(.*\)|\[.*\]|<.*>|\S*\d\S*"  # noqa: RUF001
-    r"|\b(?:torch\.|c10::|at::)?(?:bool|half|float|double|long|int|short|char|byte|complex\w*)\b",
+    r"|\b(?:torch\.|c10::|at::)?(?:(?:un)?signed|bool|half|float|double|long|int|short|char|byte|complex\w*)\b",
     re.IGNORECASE,
 )
 

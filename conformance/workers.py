@@ -108,21 +108,24 @@ def _start_worker() -> None:
     gc.set_threshold(200_000, 50, 1000)
 
 
-def _prepared(ref: BackendRef) -> Backend:
+def _prepared(ref: BackendRef, probing: bool = False) -> Backend:
     backend = ref.make()
     if not isinstance(backend.promises, Promises) or backend.promises.promotion not in RULES:
         raise Unsupported(f"its promises must be a dtconform.Promises, with promotion one of {', '.join(RULES)}")
-    backend.prepare()
+    if not (probing and type(backend).prepare.__module__.startswith("dtconform.")):  # ours is safe, and slow
+        backend.prepare()
     return backend
 
 
-def _inspect(ref: BackendRef, load: Callable[[], Backend]) -> BackendInfo:
+def _inspect(ref: BackendRef, load: Callable[[], Backend]) -> tuple[BackendInfo, bool]:
+    """What the back end is, and whether this process can still be forked with it loaded."""
     try:
         backend = load()
-        return BackendInfo(ref.name, "", str(backend.version()), backend.promises, backend.pack_size, backend.device)
+        facts = str(backend.version()), backend.promises, backend.pack_size, backend.device
     except Exception as error:
         plain = isinstance(error, Unsupported | UsageError)
-        return BackendInfo(ref.name, str(error) if plain else f"{type(error).__name__}: {error}")
+        return BackendInfo(ref.name, str(error) if plain else f"{type(error).__name__}: {error}"), False
+    return BackendInfo(ref.name, "", *facts), can_fork()
 
 
 @cache
@@ -130,15 +133,15 @@ def warm(ref: BackendRef) -> tuple[BackendInfo, Callable[[], Backend]]:
     """In a worker: what the back end is, and how a trial gets hold of it."""
     import dtconform.conformance.tasks  # noqa: F401
 
+    load = cache(lambda: _prepared(ref))
     if ref.parcel or ref.name not in BUILT_IN:
         # Others' code is first loaded where it may crash, or start threads that no fork would have.
-        probe = in_child(lambda: (_inspect(ref, lambda: _prepared(ref)), can_fork()), _LOAD_TIMEOUT)
+        probe = in_child(lambda: _inspect(ref, lambda: _prepared(ref, probing=True)), _LOAD_TIMEOUT)
         if isinstance(probe, Death):
-            probe = BackendInfo(ref.name, f"loading it failed: {probe.how}"), False
-        if probe[0].unavailable or not probe[1]:
-            return probe[0], lambda: _prepared(ref)
-    load = cache(lambda: _prepared(ref))
-    info = _inspect(ref, load)
+            return BackendInfo(ref.name, f"loading it failed: {probe.how}"), load
+        if not probe[1]:
+            return probe[0], load
+    info, _ = _inspect(ref, load)
     gc.collect()
     gc.freeze()
     return info, load

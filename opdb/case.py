@@ -17,6 +17,7 @@ from dtconform.reference import dtypes as dt
 from dtconform.reference.accuracy import Accuracy
 from dtconform.reference.dtypes import DType
 from dtconform.reference.errors import UsageError
+from dtconform.reference.layouts import Shape, Strided, Strides
 from dtconform.reference.promotion import Form, Operand
 from dtconform.reference.typing_rules import TypedCall
 
@@ -68,6 +69,14 @@ class Case:
     def declared_valid(self) -> bool:
         return self.op.accepts.holds(self.typed, self.computation)
 
+    def declared_strides(self, shape: Shape) -> Strides | None:
+        """What the op's layout rule gives for a result of this shape."""
+        operands = [
+            Strided(spec.shape, spec.strides, place >= self.op.dtypes.masks and spec.dtype is not self.computation)
+            for place, spec in enumerate(self.tensors)
+        ]
+        return self.op.layout.strides(operands, shape, self.arguments)
+
     def has_only(self, dtypes: Collection[DType]) -> bool:
         """Whether every tensor operand has one of these dtypes. None named means any."""
         return not dtypes or all(spec.dtype in dtypes for spec in self.tensors)
@@ -111,7 +120,7 @@ class Case:
         return self.spell(self.op.name, words, lambda name, value: repr(value))
 
     def to_json(self) -> str:
-        content = {"op": self.op.name, "operands": self.operands, "arguments": self.arguments}
+        content: dict[str, Any] = {"op": self.op.name, "operands": self.operands, "arguments": self.arguments}
         extras = {"seed": self.seed, "exhaustive": self.exhaustive, "values": self.values}
         content |= {name: value for name, value in extras.items() if value}
         return json.dumps(content, default=_encode, sort_keys=True, separators=(",", ":"))
@@ -121,7 +130,10 @@ class Case:
         content = _decode(json.loads(text))
         arguments = content["arguments"]
         # These go into source text as they are.
-        words = [*arguments, *(str(arguments[name]) for name in ("dtype", "memory_format") if name in arguments)]
+        words = [
+            *arguments,
+            *(str(arguments[name]) for name in ("dtype", "memory_format") if name in arguments),
+        ]
         if not all(word.isidentifier() for word in words):
             raise UsageError(f"not a case: {text}")
         return cls(**{**content, "op": find_op(content["op"])})

@@ -41,7 +41,13 @@ class Op:
     """Keeps generated values away from undefined behaviour."""
 
     def __post_init__(self) -> None:
-        kinds = {"inputs": Inputs, "accepts": Accepts, "dtypes": DtypeRule, "layout": LayoutRule, "accuracy": Accuracy}
+        kinds = {
+            "inputs": Inputs,
+            "accepts": Accepts,
+            "dtypes": DtypeRule,
+            "layout": LayoutRule,
+            "accuracy": Accuracy,
+        }
         for name, kind in kinds.items():
             if not isinstance(getattr(self, name), kind):
                 raise TypeError(f"an op's {name} must be of type {kind.__name__}, not {getattr(self, name)!r}")

@@ -128,9 +128,9 @@ def _exhaustive(op: Op, among: Sequence[Signature]) -> Iterator[Case]:
 
 def _in_order(op: Op) -> Iterable[Case | None]:
     forms = op.inputs.forms
-    yield from _first_look(op)
-    yield from (_case(op, signature) for signature in signatures.core(forms))
     uniform = [s for s in signatures.uniform(forms) if _is_valid(op, s)]
+    yield from islice(_distinct(chain(_first_look(op), _covering(op, uniform, Topic.LAYOUT))), SIZES["quick"])
+    yield from (_case(op, signature) for signature in signatures.core(forms))
     yield from _covering(op, uniform, Topic.ARGUMENT, Topic.GEOMETRY, Topic.LAYOUT)
     yield from (_case(op, signature) for signature in signatures.every(forms))
     yield from _covering(op, [s for s in signatures.core(forms) if _is_valid(op, s)], Topic.ARGUMENT)
@@ -139,12 +139,13 @@ def _in_order(op: Op) -> Iterable[Case | None]:
     yield from _exhaustive(op, uniform)
 
 
-def fixed_cases(op: Op, profile: str) -> list[Case]:
+def _distinct(cases: Iterable[Case | None]) -> Iterator[Case]:
     seen: set[str] = set()
+    for case in cases:
+        if case and case.id not in seen:
+            seen.add(case.id)
+            yield case
 
-    def is_new(case: Case) -> bool:
-        known = case.id in seen
-        seen.add(case.id)
-        return not known
 
-    return list(islice((case for case in _in_order(op) if case and is_new(case)), SIZES[profile]))
+def fixed_cases(op: Op, profile: str) -> list[Case]:
+    return list(islice(_distinct(_in_order(op)), SIZES[profile]))

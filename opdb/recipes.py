@@ -171,7 +171,7 @@ def _ties(r: Request) -> Array:
 def _offset_mean(r: Request) -> Array:
     if r.dtype.inexact:
         return 2.0 ** (r.dtype.precision // 2 + 1) + r.rng.standard_normal(r.size)
-    return int(r.dtype.max) // 2**(r.dtype.bits // 8) + r.integers(0, 9)
+    return int(r.dtype.max) // 2 ** (r.dtype.bits // 8) + r.integers(0, 9)
 
 
 def _adjacent(r: Request) -> Array:

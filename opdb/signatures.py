@@ -87,7 +87,7 @@ def core(forms: tuple[str, ...]) -> list[Signature]:
     for letters, group in mirrors.items():
         if set(letters) <= set("TD"):
             signatures += [s for form in group for s in uniform([form]) if not several or s.dtypes[0] in dt.FLOATS]
-            signatures += mixed(group[0]) if "D" in letters else []
+            signatures += mixed(group[0]) if "D" in letters or len(letters) > len(forms[0]) else []
             continue
         classes = _OUTRANKED_PAIRS if "T" in letters and len(letters) == 2 else _OUTRANKED_PAIRS[:4]
         for turn, (high, low) in enumerate(classes):

@@ -65,7 +65,7 @@ SCAN = DtypeRule("widen integers", lambda rules, common, call: rules.scan_accumu
 TRUTH = DtypeRule(
     "bool, or uint8 from uint8",
     lambda rules, common, call: common if rules.name == "torch" else dt.BOOL,
-    returns=lambda computed: (dt.UINT8 if computed is dt.UINT8 else dt.BOOL,)
+    returns=lambda computed: (dt.UINT8 if computed is dt.UINT8 else dt.BOOL,),
 )
 
 

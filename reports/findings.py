@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ import pandas as pd
 from dtconform.reports.dtype_terms import describe_dtypes
 from dtconform.reports.schema import JUDGED, LIST_SEPARATOR, Confirmed
 
-Row = dict[str, Any]
+Row = dict[Any, Any]
 
 _FEWEST_FOR_A_TRAIT = 3
 """Fewer cases share traits by chance."""
@@ -26,7 +26,7 @@ def group_findings(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Row]]:
     """The table with its `finding` column filled, and the findings."""
     failed = table[table["status"] == "mismatch"]
     judged = table[table["status"].isin(JUDGED)].groupby(["backend", "op"])["traits"]
-    findings, ids = [], {}
+    findings, ids = [], dict[Any, str]()
     for (backend, op, kind), group in failed.groupby(["backend", "op", "kind"], sort=False):
         rows = [{"index": index, **row} for index, row in zip(group.index, group.to_dict("records"), strict=True)]
         ordinary = _shared_traits(judged.get_group((backend, op)))
@@ -50,7 +50,7 @@ def _by_cause(rows: Sequence[Row]) -> Iterator[tuple[str, str, list[Row]]]:
         yield symptom, "", members
 
 
-def _shared_traits(cells: Sequence[str]) -> list[str]:
+def _shared_traits(cells: Iterable[str]) -> list[str]:
     first, *others = map(_items, set(cells))
     return [trait for trait in first if all(trait in other for other in others)]
 

@@ -31,7 +31,9 @@ def _text(names: str) -> dict[str, str]:
 RESULT_COLUMNS = {
     **_text("case_id op backend call status kind expected actual message finding"),
     **_text("symptom causes stage operands traits"),
-    **{"ulps": "float64", "seconds": "float64", "elements": "int64"},
+    "ulps": "float64",
+    "seconds": "float64",
+    "elements": "int64",
     **_text("case witness"),
 }
 FINDING_COLUMNS = {

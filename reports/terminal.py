@@ -59,6 +59,6 @@ def _counts_table(results: Results) -> Table:
     counts = counts.loc[:, counts.any() | counts.columns.isin(_STYLES)]
     table = make_table("back end", *(Column(name, justify="right", no_wrap=True) for name in counts.columns))
     for backend, row in counts.iterrows():
-        cells = (Text(str(count), _STYLES.get(name, "") if count else "") for name, count in row.items())
+        cells = (Text(str(count), _STYLES.get(str(name), "") if count else "") for name, count in row.items())
         table.add_row(Text(text.printable(str(backend))), *cells)
     return table

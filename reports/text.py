@@ -45,7 +45,8 @@ def finding_block(finding: Mapping[Any, Any], path: Path | None) -> str:
         ("script", repro_command(path, finding["finding"]) if path and finding["case"] else ""),
     ]
     width = max(len(label) for label, _ in lines)
-    title = f"{finding['op']} on {backend}: {finding['symptom']} in {plural(finding['cases'], 'case')} ({finding['dtypes']})"
+    cases = plural(finding["cases"], "case")
+    title = f"{finding['op']} on {backend}: {finding['symptom']} in {cases} ({finding['dtypes']})"
     return printable("\n".join([title, *(f"  {label:{width}}  {words}" for label, words in lines if words)]))
 
 

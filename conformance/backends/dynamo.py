@@ -59,6 +59,15 @@ def blame_by_node(error: BaseException, pack: Sequence[Program]) -> set[int]:
     return set()
 
 
+def warm_up(backend: Backend) -> None:
+    """Fill the caches that every trial would otherwise fill anew."""
+    # Dynamo times each frame's guards for a log line, flushing the CPU's caches for 50 ms to do so.
+    torch._dynamo.guards.profile_guard_manager = lambda *arguments: 0.0
+    inputs = torch.ones(37), torch.ones(37, dtype=torch.int32)
+    backend.compile([Program(lambda x, y: (torch.add(x, y, alpha=2), torch.sum(x, dim=0)), inputs)])([inputs])
+    torch.compiler.reset()
+
+
 class _Watched:
     """A compiler that records whether it failed and whether its code ran."""
 
@@ -97,8 +106,7 @@ class TorchCompile(Backend):
         return f"torch {torch.__version__}"
 
     def prepare(self) -> None:
-        # Dynamo's first compilation takes a second, whatever the compiler.
-        torch.compile(lambda x: x + 1, backend="aot_eager")(torch.ones(2))
+        warm_up(TorchCompile("aot_eager", "aot_eager"))
 
     def screen(self, program: Program) -> Outcome | None:
         if program.case is None:
@@ -150,7 +158,9 @@ class TorchCompile(Backend):
     def script(self, case: Case) -> str:
         module, colon, attribute = self.name.partition(":")
         imports, backend = (f"import {module}\n\n", f"{module}.{attribute}") if colon else ("", repr(self._named))
-        return f"{imports}def run(fn, *inputs):\n    return torch.compile(fn, backend={backend}, dynamic=False)(*inputs)\n"
+        return (
+            f"{imports}def run(fn, *inputs):\n    return torch.compile(fn, backend={backend}, dynamic=False)(*inputs)\n"
+        )
 
     @property
     def _named(self) -> str:

@@ -12,7 +12,14 @@ from dtconform.conformance.backend import Backend, Outcome, Program, Promises, R
 from dtconform.conformance.torch_private import NEEDS_VALUES, call_on_fakes
 from dtconform.opdb.case import Case
 
-_CANNOT_RUN = ("not implemented for", "Could not run", "meta tensor", "expected device meta", "data-independent", "same device")
+_CANNOT_RUN = (
+    "not implemented for",
+    "Could not run",
+    "meta tensor",
+    "expected device meta",
+    "data-independent",
+    "same device",
+)
 
 
 def require_device(device: str) -> None:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import torch
 from torch._inductor import cpp_builder, exc
 
 from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Promises, Runner, Unsupported
-from dtconform.conformance.backends.dynamo import TorchCompile
+from dtconform.conformance.backends.dynamo import TorchCompile, warm_up
 from dtconform.conformance.backends.eager import require_device
 from dtconform.conformance.backends.inductor_kernels import KernelBatch
 
 
 class Inductor(TorchCompile):
     refusals = ()  # it falls back to eager kernels for what it lacks, so every error is one
-    pack_size = int(__import__('os').environ.get('PS',128))
+    pack_size = 128
 
     def __init__(self, device: str = "cpu") -> None:
         super().__init__("inductor", "inductor" if device == "cpu" else f"inductor-{device}")
@@ -30,8 +29,7 @@ class Inductor(TorchCompile):
             cpp_builder.get_cpp_compiler()
         except exc.InvalidCxxCompiler:
             raise Unsupported("it needs a C++ compiler: install g++, or name one in the CXX variable") from None
-        # Finds the instruction set and builds the precompiled header, once for all trials.
-        torch.compile(lambda x: x + 1, backend="inductor")(torch.ones(37))
+        warm_up(self)
 
     def compile(self, pack: Sequence[Program]) -> Runner:
         runner = super().compile(pack)

@@ -67,19 +67,21 @@ class KernelBatch:
             owners = {self._owners.get(_address(a)) for a in arguments if isinstance(a, Tensor)} - {None}
             if len(owners) != 1:
                 raise
-            self._failures.setdefault(owners.pop() or 0, Outcome(error=error, stage="compile" if error is built else "run"))
+            self._failures.setdefault(
+                owners.pop() or 0, Outcome(error=error, stage="compile" if error is built else "run")
+            )
 
     def _build(self, kernels: Sequence[Kernel]) -> None:
-        apart = [k for k in kernels if not (k[1].lstrip().startswith(_HEADER) and all("*" in t for t in k[0]))]
-        while together := [kernel for kernel in kernels if kernel not in apart]:
+        plain = [k for k in kernels if k[1].lstrip().startswith(_HEADER) and all("*" in kind for kind in k[0])]
+        while together := [kernel for kernel in plain if kernel not in self._built]:
             try:
                 dispatch = _load(["int64_t", "const int64_t*"], _joined(together))
-            except CppCompileError as error:
-                apart += [together[number] for number in _blamed(str(error))] or together
-            else:
                 self._built |= {kernel: partial(_call_joined, dispatch, n) for n, kernel in enumerate(together)}
-                break
-        for types, source in apart:
+            except CppCompileError as error:
+                if not (blamed := _blamed(error.output)):
+                    break
+                self._built |= {together[n]: CppCompileError(error.cmd, output) for n, output in blamed.items()}
+        for types, source in (kernel for kernel in kernels if kernel not in self._built):
             try:
                 self._built[types, source] = _load(list(types), source)
             except CppCompileError as error:
@@ -93,7 +95,12 @@ def _address(tensor: Tensor) -> int:
 def _joined(kernels: Sequence[Kernel]) -> str:
     lines, calls = [_HEADER], []
     for number, (types, source) in enumerate(kernels):
-        lines += [f"#define kernel kernel_{number}", f'#line 1 "kernel_{number}"', source.replace(_HEADER, ""), "#undef kernel"]
+        lines += [
+            f"#define kernel kernel_{number}",
+            f'#line 1 "kernel_{number}"',
+            source.replace(_HEADER, ""),
+            "#undef kernel",
+        ]
         arguments = ", ".join(f"({kind})addresses[{place}]" for place, kind in enumerate(types))
         calls.append(f"case {number}: return kernel_{number}({arguments});")
     dispatch = 'extern "C" void kernel(int64_t number, const int64_t* addresses) { switch (number) {'
@@ -104,6 +111,7 @@ def _call_joined(dispatch: Callable[..., None], number: int, *tensors: Tensor) -
     dispatch(number, torch.tensor([tensor.data_ptr() for tensor in tensors]))
 
 
-def _blamed(output: str) -> set[int]:
-    """The kernels that the compiler's errors lie in, or come from."""
-    return set(map(int, re.findall(r"^kernel_(\d+):[\d:]+ +(?:error|required from here)", output, re.MULTILINE)))
+def _blamed(output: str) -> dict[int, str]:
+    """The kernels that the compiler's errors lie in or come from, each with its first error."""
+    places = re.finditer(r"^kernel_(\d+):[\d:]+ +(?:error|required from here)", output, re.MULTILINE)
+    return {int(place[1]): output[place.start() : place.start() + 4000] for place in reversed(list(places))}

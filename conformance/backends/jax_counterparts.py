@@ -54,7 +54,7 @@ def square(x: Any) -> Any:
 
 
 def pow(x: Any, y: Any) -> Any:
-    if jnp.result_type(x) == bool and not jnp.issubdtype(jnp.result_type(y), jnp.inexact):
+    if jnp.result_type(x) == jnp.bool and not jnp.issubdtype(jnp.result_type(y), jnp.inexact):
         raise NotImplementedError("JAX takes powers of bools in int32, outside its promotion rules")
     return jnp.power(x, y)
 
@@ -91,7 +91,9 @@ def sub(x: Any, y: Any, alpha: float | None = None) -> Any:
     return jnp.subtract(x, y)
 
 
-def rsub(x: Any, y: Any) -> Any:
+def rsub(x: Any, y: Any, alpha: float | None = None) -> Any:
+    if alpha is not None:
+        raise NotImplementedError("jnp.subtract has no alpha")
     return jnp.subtract(y, x)
 
 
@@ -124,10 +126,14 @@ def logsumexp(x: Any, dim: Any, keepdim: bool = False) -> Any:
 
 
 def var(x: Any, dim: Any = None, keepdim: bool = False, correction: int = 1) -> Any:
+    if correction > 1:
+        raise NotImplementedError("JAX and torch differ on a correction beyond the number of values")
     return jnp.var(x, dim, ddof=correction, keepdims=keepdim)
 
 
 def std(x: Any, dim: Any = None, keepdim: bool = False, correction: int = 1) -> Any:
+    if correction > 1:
+        raise NotImplementedError("JAX and torch differ on a correction beyond the number of values")
     return jnp.std(x, dim, ddof=correction, keepdims=keepdim)
 
 
@@ -179,13 +185,12 @@ def log_softmax(x: Any, dim: int, dtype: str | None = None) -> Any:
     return jax.nn.log_softmax(x.astype(dtype) if dtype else x, dim)
 
 
-def conv(x: Any, weight: Any, bias: Any, stride: int = 1, padding: int = 0, dilation: int = 1, groups: int = 1) -> Any:
+def conv(x: Any, w: Any, bias: Any, stride: Any = 1, padding: Any = 0, dilation: int = 1, groups: int = 1) -> Any:
     if bias is not None:
         raise NotImplementedError("JAX's convolution has no bias")
-    rank = x.ndim - 2
-    return jax.lax.conv_general_dilated(
-        x, weight, [stride] * rank, [(padding, padding)] * rank, None, [dilation] * rank, feature_group_count=groups
-    )
+    stride, pads, dilations = ((v,) * (x.ndim - 2) if isinstance(v, int) else v for v in (stride, padding, dilation))
+    pads = "SAME" if padding == "same" else [(pad, pad) for pad in pads]
+    return jax.lax.conv_general_dilated(x, w, stride, pads, None, dilations, feature_group_count=groups)
 
 
 def reshape(x: Any, shape: Any = None, size: Any = None) -> Any:
@@ -220,8 +225,8 @@ def stack(xs: Any, dim: int = 0) -> Any:
     return jnp.stack(xs, dim)
 
 
-def to(x: Any, dtype: str) -> Any:
-    return jnp.astype(x, dtype)
+def to(x: Any, dtype: str, copy: bool = False) -> Any:
+    return jnp.astype(x, dtype, copy=copy)
 
 
 _SAME_NAME = """abs acos acosh asin asinh atan atanh atan2 ceil cos cosh exp exp2 expm1 floor log log10 log1p log2
@@ -246,7 +251,28 @@ _OTHER_NAME = {
     "clone": "copy",
 }
 _WRITTEN_HERE = (
-    *(rsqrt, sigmoid, erf, erfc, erfinv, lgamma, sign, angle, square, pow, relu, gelu, silu, elu, leaky_relu, add, sub, rsub, div, xlogy),
+    *(
+        rsqrt,
+        sigmoid,
+        erf,
+        erfc,
+        erfinv,
+        lgamma,
+        sign,
+        angle,
+        square,
+        pow,
+        relu,
+        gelu,
+        silu,
+        elu,
+        leaky_relu,
+        add,
+        sub,
+        rsub,
+        div,
+        xlogy,
+    ),
     *(sum, prod, mean, logsumexp, var, std, amax, amin, argmax, argmin, max, min, any, all, cumsum, cumprod),
     *(softmax, log_softmax, reshape, permute, transpose, unsqueeze, narrow, select, cat, stack, to),
 )
@@ -255,5 +281,7 @@ COUNTERPARTS: dict[str, Callable[..., Any]] = {
     **{name: getattr(jnp, name) for name in _SAME_NAME.split()},
     **{name: getattr(jnp, other) for name, other in _OTHER_NAME.items()},
     **{function.__name__: function for function in _WRITTEN_HERE},
-    **{"view": reshape, "conv1d": conv, "conv2d": conv},
+    "view": reshape,
+    "conv1d": conv,
+    "conv2d": conv,
 }

@@ -55,7 +55,9 @@ def export_pack(pack: Sequence[Program]) -> list[Exported | Outcome]:
     assert program is not None and program.exported_program is not None
 
     cutter, exported = _Cutter(program.model_proto), program.exported_program
-    outputs = zip(exported.graph_signature.output_specs, exported.graph.output_node().args[0], cutter.outputs, strict=True)
+    outputs = zip(
+        exported.graph_signature.output_specs, exported.graph.output_node().args[0], cutter.outputs, strict=True
+    )
     results = iter([(node, name) for spec, node, name in outputs if spec.kind is OutputKind.USER_OUTPUT])
     models: list[Exported | Outcome] = []
     for count, (start, _) in zip(counts, spans(pack), strict=True):
@@ -148,7 +150,9 @@ class _Cutter:
             [self._types[name] for name in names if name in self.inputs],
             [self._types[name] for name in outputs],
             [self._constants[name] for name in names if name in self._constants],
-            value_info=[self._types[n] for n in names if n in self._types and n not in self.inputs and n not in outputs],
+            value_info=[
+                self._types[n] for n in names if n in self._types and n not in self.inputs and n not in outputs
+            ],
         )
         imports = [opset for opset in self._model.opset_import if opset.domain != _STAND_IN_DOMAIN]
         return onnx.helper.make_model(

@@ -20,11 +20,11 @@ def view(function: Callable[..., Any], *usual: Geometry, edges: tuple[Geometry, 
 
 
 def join(function: Callable[..., Any], layout: LayoutRule, *usual: Geometry, edges: tuple[Geometry, ...]) -> Op:
-    """An op on a list of tensors. Each geometry has three shapes, of which a form may use two."""
-    return _moving(function, Inputs(forms=("TT", "TTT"), usual=usual, edges=edges, listed=True), layout)
+    """An op on a list of tensors. Each geometry has three shapes, of which a form may use fewer."""
+    return _moving(function, Inputs(forms=("TT", "TTT", "T"), usual=usual, edges=edges, listed=True), layout)
 
 
-def copy(function: Callable[..., Any], layout: LayoutRule, forms: tuple[str, ...] = ("T",)) -> Op:
+def copy(function: Callable[..., Any], layout: LayoutRule, forms: tuple[str, ...] = ("T",), **options: Any) -> Op:
     """An op that takes a memory format."""
     formats = (
         geometry((3, 37), memory_format="contiguous_format"),
@@ -32,4 +32,4 @@ def copy(function: Callable[..., Any], layout: LayoutRule, forms: tuple[str, ...
     )
     usual = (*map(geometry, USUAL_SHAPES), *formats)
     edges = tuple(map(geometry, (*EDGE_SHAPES, ())))
-    return _moving(function, Inputs(forms=forms, usual=usual, edges=edges, elementwise=True), layout)
+    return _moving(function, Inputs(forms=forms, usual=usual, edges=edges, elementwise=True, **options), layout)

@@ -23,6 +23,8 @@ _BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
     ((3, 37), (3, 1)),
     ((3, 1), (1, 37)),
     ((1,), (37,)),
+    ((37,), (1, 1)),
+    ((19,), (2, 3, 19)),
 )
 
 
@@ -48,9 +50,7 @@ def pointwise(
     else:
         edges += tuple(geometry(*(a, b, a)[:operands]) for a, b in _BROADCASTS)
     usual = _geometries(USUAL_SHAPES, operands)
-    inputs = Inputs(
-        forms=forms, usual=usual, edges=edges, arguments=arguments or {}, scalars=scalars, elementwise=True
-    )
+    inputs = Inputs(forms=forms, usual=usual, edges=edges, arguments=arguments or {}, scalars=scalars, elementwise=True)
     facts = {"layout": ELEMENTWISE, **facts}
     return Op(function=function, inputs=inputs, accepts=accepts, dtypes=dtypes, accuracy=accuracy, **facts)
 

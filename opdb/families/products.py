@@ -14,7 +14,17 @@ OPTIONAL_BIAS = ("TTT", "TT-")
 
 # Rows, inner length, columns.
 _USUAL_SIZES = ((3, 37, 5), (19, 7, 35))
-_EDGE_SIZES = ((1, 1, 1), (2, 3, 4), (1, 37, 5), (5, 37, 1), (5, 1, 7), (16, 64, 32), (3, 0, 5), (0, 3, 5), (2, 1031, 3))
+_EDGE_SIZES = (
+    (1, 1, 1),
+    (2, 3, 4),
+    (1, 37, 5),
+    (5, 37, 1),
+    (5, 1, 7),
+    (16, 64, 32),
+    (3, 0, 5),
+    (0, 3, 5),
+    (2, 1031, 3),
+)
 
 
 def _product_op(function: Callable[..., Any], inputs: Inputs, **facts: Any) -> Op:
@@ -63,6 +73,8 @@ def convolution(function: Callable[..., Any], rank: int, transposed: bool = Fals
         shaped(2, 19, 5, 4, 1),
         shaped(2, 4, 4, 7, 3, groups=4),
         shaped(1, 4, 6, 8, 2, dilation=2, groups=2),
+        shaped(1, 2, 3, 7, 3, stride=tuple(range(2, 2 + rank)), padding=tuple(range(2, 2 - rank, -1))),
+        shaped(1, 2, 3, 6, 2, **({"stride": 2, "output_padding": 1} if transposed else {"padding": "same"})),
         shaped(0, 3, 4, 5, 3),
         shaped(1, 131, 2, 4, 3),
     )

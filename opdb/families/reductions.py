@@ -46,6 +46,8 @@ _EDGES = (
     geometry((64,), dim=0),
     geometry((37, 3), dim=1),
     geometry((3, 37), dim=0),
+    geometry((3, 4, 19), dim=-2),
+    geometry((37, 19), dim=0, keepdim=True),
     geometry((1, 37), dim=1),
     geometry((37, 1), dim=1),
     geometry((), dim=0),

@@ -37,12 +37,11 @@ _ROUNDABLE = Accepts(
 )
 _SHIFTS = {**SCALARS, Category.INTEGER: (2, 3, 0, 1, 7)}
 _BITWISE = (torch.bitwise_and, torch.bitwise_or, torch.bitwise_xor)
-_DIVIDING = {"accuracy": EXACT, "forms": SCALAR_SECOND, "domain": integer_division}
 
 OPS = (
     binary(torch.add, PROMOTE, _ALPHA_FITS, forms=SCALAR_EITHER, arguments=_ALPHA),
     binary(torch.sub, PROMOTE, NO_BOOL_OPERAND & _ALPHA_FITS, forms=SCALAR_EITHER, arguments=_ALPHA),
-    binary(torch.rsub, PROMOTE, NO_BOOL_OPERAND, forms=SCALAR_SECOND, layout=AS_EAGER),
+    binary(torch.rsub, PROMOTE, NO_BOOL_OPERAND & _ALPHA_FITS, forms=SCALAR_SECOND, arguments=_ALPHA, layout=AS_EAGER),
     binary(torch.mul, PROMOTE, forms=SCALAR_EITHER),
     binary(
         torch.div,
@@ -53,9 +52,9 @@ OPS = (
         domain=integer_division,
         exact_with="rounding_mode",
     ),
-    binary(torch.floor_divide, PROMOTE, REAL_NUMERIC, **_DIVIDING),
-    binary(torch.fmod, PROMOTE, REAL_NUMERIC, **_DIVIDING),
-    binary(torch.remainder, PROMOTE, REAL_NUMERIC, **_DIVIDING | {"forms": SCALAR_EITHER}),
+    binary(torch.floor_divide, PROMOTE, REAL_NUMERIC, EXACT, forms=SCALAR_SECOND, domain=integer_division),
+    binary(torch.fmod, PROMOTE, REAL_NUMERIC, EXACT, forms=SCALAR_SECOND, domain=integer_division),
+    binary(torch.remainder, PROMOTE, REAL_NUMERIC, EXACT, forms=SCALAR_EITHER, domain=integer_division),
     binary(torch.pow, PROMOTE, forms=SCALAR_EITHER, layout=AS_EAGER),
     binary(torch.atan2, INT_TO_FLOAT, REAL),
     binary(torch.hypot, PROMOTE, FLOATING),

@@ -3,6 +3,7 @@
 import torch
 
 from dtconform.opdb.families.movement import copy, join, view
+from dtconform.opdb.inputs import LEFT_OUT
 from dtconform.opdb.inputs import geometry as g
 from dtconform.reference.layouts import AS_EAGER, CAST, COPY, JOINED
 
@@ -23,7 +24,13 @@ OPS = (
         g(_IMAGE, shape=(2, 5, 21)),
         edges=(g((1,), shape=()), g((), shape=(1, 1)), g((3, 0), shape=(0, 2))),
     ),
-    view(torch.flatten, g((3, 37)), g(_IMAGE, start_dim=1), edges=(g((1,)), g(()), g((3, 0)))),
+    view(
+        torch.flatten,
+        g((3, 37)),
+        g(_IMAGE, start_dim=1),
+        g(_IMAGE, start_dim=1, end_dim=-2),
+        edges=(g((1,)), g(()), g((3, 0))),
+    ),
     view(
         torch.permute,
         g((3, 37), dims=(1, 0)),
@@ -44,12 +51,27 @@ OPS = (
         g(_IMAGE, size=(2, *_IMAGE)),
         edges=(g((1,), size=(2,)), g((), size=(37,)), g((1,), size=(0,))),
     ),
-    view(torch.squeeze, g((1, 3, 37)), g((2, 1, 3, 7), dim=1), g(_IMAGE, dim=0), edges=(g((1,)), g(()), g((1, 0)))),
-    view(torch.unsqueeze, g((3, 37), dim=1), g(_IMAGE, dim=-1), edges=(g((1,), dim=0), g((), dim=0), g((0,), dim=1))),
+    view(
+        torch.squeeze,
+        g((1, 3, 37)),
+        g((2, 1, 3, 7), dim=1),
+        g((1, 3, 1, 7), dim=0),
+        g((1, 3, 1, 7, 1), dim=(-1, 2)),
+        g(_IMAGE, dim=0),
+        edges=(g((1,)), g(()), g((1, 0))),
+    ),
+    view(
+        torch.unsqueeze,
+        g((3, 37), dim=1),
+        g((3, 37), dim=-2),
+        g(_IMAGE, dim=-1),
+        edges=(g((1,), dim=0), g((), dim=0), g((0,), dim=1)),
+    ),
     view(
         torch.narrow,
         g((67,), dim=0, start=3, length=37),
         g((3, 37), dim=-1, start=1, length=35),
+        g((3, 37), dim=1, start=-20, length=19),
         g(_IMAGE, dim=1, start=2, length=2),
         edges=(g((1,), dim=0, start=0, length=1), g((3, 37), dim=0, start=1, length=0)),
     ),
@@ -66,7 +88,13 @@ OPS = (
         g((3, 37), (2, 37), (4, 37)),
         g((3, 19), (3, 37), (3, 2), dim=-1),
         g(_IMAGE, (2, 4, 3, 7), (2, 6, 3, 7), dim=1),
-        edges=(g((1,), (1,), (1,)), g((64,), (64,), (64,)), g((37,), (0,), (2,)), g((0,), (37,), (0,)), g((0,), (0,), (0,))),
+        edges=(
+            g((1,), (1,), (1,)),
+            g((64,), (64,), (64,)),
+            g((37,), (0,), (2,)),
+            g((0,), (37,), (0,)),
+            g((0,), (0,), (0,)),
+        ),
     ),
     join(
         torch.stack,
@@ -78,5 +106,5 @@ OPS = (
     ),
     copy(torch.clone, COPY),
     copy(torch.Tensor.contiguous, AS_EAGER),
-    copy(torch.Tensor.to, CAST, forms=("TD",)),
+    copy(torch.Tensor.to, CAST, forms=("TD",), arguments={"copy": (LEFT_OUT, True)}),
 )

@@ -8,12 +8,12 @@ from dtconform.reference.accuracy import Accuracy
 from dtconform.reference.typing_rules import (
     ANY,
     FLOATING,
+    INDICES,
     INEXACT,
     INT_TO_FLOAT,
     PROMOTE,
     REAL,
     REAL_NUMERIC,
-    INDICES,
     SCAN,
     TO_REAL,
     TRUTH,
@@ -22,7 +22,7 @@ from dtconform.reference.typing_rules import (
 )
 
 SELECTION, SUMMING, MULTIPLYING = Accuracy.SELECTION, Accuracy.SUMMING, Accuracy.MULTIPLYING
-_CORRECTION = {"correction": (LEFT_OUT, 0)}
+_CORRECTION = {"correction": (LEFT_OUT, 0, 2)}
 
 OPS = (
     reduction(torch.sum, WIDEN_INTEGERS, ANY, SUMMING, forms=WITH_DTYPE),

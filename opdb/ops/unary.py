@@ -51,6 +51,6 @@ OPS = (
     unary(F.gelu, PROMOTE, FLOATING, arguments={"approximate": (LEFT_OUT, "tanh")}),
     unary(F.silu, PROMOTE, INEXACT),
     unary(F.elu, PROMOTE, FLOATING, arguments={"alpha": (LEFT_OUT, 0.3)}),
-    unary(F.leaky_relu, PROMOTE, FLOATING, arguments={"negative_slope": (LEFT_OUT, 0.2)}),
-    unary(F.softplus, PROMOTE, FLOATING, arguments={"beta": (LEFT_OUT, 2.0)}),
+    unary(F.leaky_relu, PROMOTE, FLOATING, arguments={"negative_slope": (LEFT_OUT, 0.2, 3.0)}),
+    unary(F.softplus, PROMOTE, FLOATING, arguments={"beta": (LEFT_OUT, 2.0), "threshold": (LEFT_OUT, 1.7)}),
 )

@@ -1,0 +1,100 @@
+"""Sweeps on the real compilers. The faults named here are those of torch 2.13 and ONNX Runtime 1.32."""
+
+import pytest
+import torch
+from helpers import case, run_cli, run_python, tensor
+from rich.progress import Progress
+
+import dtconform
+from dtconform.conformance.engine import refs_of, run_subjects
+from dtconform.conformance.settings import Settings
+from dtconform.conformance.subjects import CaseSubject
+
+F32, I32, I64 = (tensor(dtype, 37) for dtype in ("f32", "i32", "i64"))
+
+
+def verdicts(backend, cases, pack=True):
+    settings = Settings.of(backends=backend, jobs=1, shrink=False, pack=pack)
+    table = run_subjects(list(map(CaseSubject, cases)), refs_of(settings), settings, Progress(disable=True)).table
+    return list((table["status"] + " " + table["kind"]).str.strip())
+
+
+@pytest.mark.parametrize("pack", [True, False], ids=["packed", "alone"])
+def test_inductor(pack):
+    cases = {
+        case("add", F32, I32): "pass",
+        case("remainder", I64, tensor("bool", 37)): "mismatch error",
+        case("sum", tensor("f16", 3), dtype="bool"): "mismatch error",
+        case("softmax", tensor("bf16", 5, 67), dim=1): "pass",
+        case("div", I64, I64, rounding_mode="trunc"): "mismatch crash",
+        case("bitwise_and", F32, F32): "mismatch accepts-invalid",
+        case("mm", tensor("f16", 2, 3), tensor("f32", 3, 2)): "pass",
+        case("neg", tensor("bool", 37)): "not-run",
+    }
+    assert verdicts("inductor", cases, pack) == list(cases.values())
+
+
+@pytest.mark.parametrize("pack", [True, False], ids=["packed", "alone"])
+def test_onnxruntime(pack):
+    cases = {
+        case("add", F32, I32): "pass",
+        case("cat", tensor("bf16", 3, 2, layout="transposed"), tensor("bf16", 0, 2)): "pass",
+        case("neg", tensor("c64", 37)): "pass",
+        case("add", tensor("bf16", 37), tensor("bf16", 37)): "unsupported",
+        case("lgamma", F32): "unsupported",
+        case("rsub", tensor("i32"), 0.1): "mismatch error",
+        case("sum", tensor("bf16", 37)): "mismatch dtype",
+        case("mul", tensor("f64", 37), 0.1): "mismatch value",
+        case("neg", tensor("bool", 37)): "not-run",
+    }
+    assert verdicts("onnxruntime", cases, pack) == list(cases.values())
+
+
+def test_jax():
+    cases = {
+        case("neg", tensor("bf16", 3, 37, layout="transposed")): "pass",
+        case("add", I64, I32): "pass",
+        case("mul", I32, 2.5): "by-design",
+        case("eq", tensor("f16", 37), tensor("f64")): "by-design",
+        case("mul", F32, F32): "by-design",  # XLA flushes subnormals
+        case("cumsum", tensor("f16", 4099), dim=0): "mismatch value",
+        case("frac", F32): "unsupported",
+    }
+    assert verdicts("jax", cases) == list(cases.values())
+
+
+def test_pytorch_is_held_to_the_wide_reference_and_to_itself():
+    assert verdicts("cpu", [case("exp", F32), case("log_softmax", tensor("bf16", 2), dim=0)]) == [
+        "pass",
+        "mismatch value",
+    ]
+    crossed = case("copysign", tensor("f32", 3, 4, layout="transposed"), tensor("f32", 3, 4))
+    assert verdicts("fake", [case("exp", F32), crossed]) == ["pass", "mismatch layout"]
+
+
+@pytest.mark.parametrize(
+    ("backend", "op", "dtypes"),
+    [
+        ("inductor", "remainder", "int64,bool"),
+        ("onnxruntime", "amax", "float32"),
+        ("jax", "exp2", "bfloat16"),
+        ("meta", "pow", "bool"),
+    ],
+)
+def test_a_sweep_meets_a_real_fault_and_its_script_shows_it(tmp_path, backend, op, dtypes):
+    results = dtconform.run(backend, op, dtypes=dtypes, out=tmp_path / "run", shrink_budget=3, jobs=1)
+    finding = results.findings.iloc[0]
+    assert finding["confirmed"] == "alone"
+    (tmp_path / "script.py").write_text(run_cli(tmp_path, "repro", "run", finding["finding"]).stdout)
+    done = run_python(tmp_path, "script.py")
+    last_words = "AssertionError" if finding["kind"] != "error" else finding["actual"].split()[1].rstrip(":")
+    assert done.returncode == 1 and last_words in done.stderr, done.stderr
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("backend", ["cuda", "inductor-cuda"])
+def test_cuda(backend):
+    assert (
+        verdicts(backend, [case("add", F32, I32), case("exp", tensor("f16", 3, 37, layout="transposed"))])
+        == ["pass"] * 2
+    )
