@@ -50,7 +50,6 @@ def print_table(faults: Sequence[Plant], correct: Sequence[Plant], testers: dict
     row("all faults", len(faults), [score(faults, reports) for reports in testers.values()])
     alarms = [sum(bool(reports[plant.name].kinds) for plant in correct) for reports in testers.values()]
     row("false alarms", len(correct), alarms)
-    row("cases", "", [sum(reported.cases for reported in reports.values()) for reports in testers.values()])
 
 
 def remarks(plants: Sequence[Plant], reports: Reports) -> Iterator[str]:
@@ -70,13 +69,13 @@ def remarks(plants: Sequence[Plant], reports: Reports) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--profile", choices=["quick", "ci", "full"], default="full")
-    parser.add_argument("--only", action="append", metavar="GLOB", help="back ends by name, category or op")
+    parser.add_argument("--only", action="append", metavar="GLOB", help="back ends by name, category, file or op")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--tester", choices=["dtconform", "opinfo"], help="run only this one")
     options = parser.parse_args()
 
     def selected(plant: Plant) -> bool:
-        names = plant.name, plant.category, *plant.ops
+        names = plant.name, plant.category, plant.wrapper.__module__.rpartition(".")[2], *plant.ops
         return any(fnmatch(name, glob) for name in names for glob in options.only or ["*"])
 
     faults, correct = list(filter(selected, FAULTS)), list(filter(selected, CORRECT))
@@ -92,8 +91,12 @@ def main() -> None:
     seconds: Counter[str] = Counter()
     if options.tester != "opinfo":
         with timed(seconds, "dtconform, with its control"):
-            run = partial(run_dtconform, profile=options.profile, jobs=options.jobs)
-            testers["dtconform"] = run(faults, control=True) | run(correct)
+            run, found = partial(run_dtconform, jobs=options.jobs), Reports()
+            # A larger profile contains the smaller, so it need only look for what that one missed.
+            for profile in ["ci", "full"] if options.profile == "full" else [options.profile]:
+                left = [f for f in faults if f.name not in found or not f.kinds & found[f.name].kinds.keys()]
+                found = found | run(left, profile=profile, control=True)
+                testers[f"dtconform {profile}"] = found | run(correct, profile=profile)
     if options.tester != "dtconform":
         with timed(seconds, "OpInfo, both columns"):
             testers["OpInfo"], testers["OpInfo strict"] = run_opinfo(plants)

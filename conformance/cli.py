@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import signal
 import sys
 from datetime import datetime
@@ -63,7 +64,7 @@ def main() -> None:
 @click.option("--no-pack", is_flag=True, help="Compile each case alone.")
 @click.option("--no-shrink", is_flag=True, help="Neither confirm nor shrink findings.")
 @click.option("--shrink-budget", type=float, metavar="S", help="Seconds for both, in the whole run.  [default: 60]")
-@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="[default: dtconform-runs/DATE-TIME]")
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="[default: dtconform-runs/DATE-TIME-PID]")
 @click.option("--details", is_flag=True, help="Print every finding in full, however many there are.")
 @click.option("--exit-zero", is_flag=True, help="Exit 0 whatever the verdicts.")
 def run(
@@ -82,7 +83,7 @@ def run(
     from dtconform.conformance import api
     from dtconform.reports.terminal import make_console, print_summary
 
-    out = out or _DEFAULT_RUNS / datetime.now().strftime("%Y%m%d-%H%M%S")
+    out = out or _DEFAULT_RUNS / f"{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}"
     results = api.run(backends or None, pack=not no_pack, shrink=not no_shrink, out=out, **rest)
     print_summary(results, make_console(), details)
     sys.exit(0 if exit_zero or results.ok else 1)

@@ -17,7 +17,7 @@ from rich.progress import Progress
 
 from dtconform.conformance import tasks
 from dtconform.conformance.catalogue import BackendRef
-from dtconform.conformance.packing import split
+from dtconform.conformance.packing import kinship, split
 from dtconform.conformance.rows import describe_subject, describe_verdict
 from dtconform.conformance.settings import Settings
 from dtconform.conformance.subjects import Subject
@@ -102,18 +102,10 @@ def _sweep(
         return {subject.id: verdict for subject, verdict in zip(batch, verdicts, strict=True)}
 
     verdicts: dict[str, Verdict] = {}
-    for judged in workers.each(judge, split(sorted(subjects, key=_kinship), batches)):
+    for judged in workers.each(judge, split(sorted(subjects, key=kinship), batches)):
         verdicts |= judged
         advance(len(judged))
     return verdicts
-
-
-def _kinship(subject: Subject) -> tuple[Any, ...]:
-    """Cases that fail a pack are alike in op and dtypes, so this order spoils the fewest packs."""
-    if subject.case is None:
-        return ()
-    case = subject.case
-    return (subject.op, not case.declared_valid, case.computation.name, sorted(o.dtype.name for o in case.typed.given))
 
 
 def _investigate(

@@ -164,6 +164,8 @@ def _computed_in(subject: Subject, dtype: DType, expected: Expected, index: int)
     if not dtype.inexact and not all(np.isfinite(to_array(tensor)).all() for tensor in tensors):
         raise ValueError("the cast is undefined")
     cast = [t if place < masks else t.detach().to(torch_dtype(dtype), copy=True) for place, t in enumerate(tensors)]
+    if dtype in (dt.INT32, dt.INT64) and (case is None or case.op.domain) and (cast[0] == dtype.min).any():
+        raise ValueError("dividing this by -1 would kill the process")
     result = fn(*cast)[index]
     widened = our_dtype(result.dtype).category is dtype.category is Category.INTEGER
     return convert(to_array(result), dtype) if widened else to_array(result)

@@ -16,6 +16,8 @@ from typing import IO, Any, TypeVar
 
 import psutil
 
+from dtconform.reference.errors import UsageError
+
 T = TypeVar("T")
 
 _STAGE_BYTES = 32
@@ -70,7 +72,7 @@ def in_child(work: Callable[[], T], timeout: float) -> T | Death:
             return Death("timeout" if hung else "crash", how, _stage[:].decode().strip(), _last_line(log))
     succeeded, value = answer
     if not succeeded:
-        raise ChildError(value)
+        raise value
     return value
 
 
@@ -79,9 +81,11 @@ def _child_main(work: Callable[[], Any], sender: Connection, log: IO[bytes]) -> 
     for stream in (1, 2):
         os.dup2(log.fileno(), stream)
     try:
-        answer = True, work()
+        answer: tuple[bool, Any] = True, work()
+    except UsageError as error:
+        answer = False, error
     except Exception:
-        answer = False, traceback.format_exc()
+        answer = False, ChildError(traceback.format_exc())
     sender.send(answer)
     os._exit(0)
 

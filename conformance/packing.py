@@ -5,23 +5,32 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from dtconform.conformance.backend import Backend
 from dtconform.conformance.isolation import Death, in_child
 from dtconform.conformance.subjects import Subject
-from dtconform.conformance.trial import PackFailure, run_trial, triage, verdict_of_death
+from dtconform.conformance.trial import PackFailure, run_trial, salvage, triage, verdict_of_death
 from dtconform.conformance.verdict import Verdict
 
 T = TypeVar("T")
 
 ONLY_IN_PACK = "fails only when compiled with other cases"
+_FEWEST_TO_SALVAGE = 16
 
 
 def split(items: Sequence[T], parts: int) -> list[Sequence[T]]:
     """Consecutive runs of nearly equal length."""
     parts = min(parts, len(items))
     return [items[len(items) * i // parts : len(items) * (i + 1) // parts] for i in range(parts)]
+
+
+def kinship(subject: Subject) -> tuple[Any, ...]:
+    """Cases that fail a pack are alike in op and dtypes, so this order spoils the fewest packs."""
+    if subject.case is None:
+        return ()
+    case = subject.case
+    return subject.op, not case.declared_valid, case.computation.name, *sorted(o.dtype.name for o in case.typed.given)
 
 
 class Packer:
@@ -43,7 +52,8 @@ class Packer:
             size = 1 if kind == "alone" else self._pack_size
             for pack in split(members, -(-len(members) // size)):
                 if failure := self._try(pack):
-                    self._isolate(pack, failure, ways=2, valid=kind == "valid")
+                    worth_it = failure.verdict.kind == "crash" and len(pack) >= _FEWEST_TO_SALVAGE
+                    self._isolate(self._salvage(pack) if worth_it else pack, failure, 2, valid=kind == "valid")
         return [replace(self._verdicts[s.id], seconds=self._seconds.get(s.id, 0.0)) for s in subjects]
 
     def _triage(self, subjects: Sequence[Subject]) -> list[Verdict | str]:
@@ -65,15 +75,28 @@ class Packer:
             result = [verdict_of_death(result)] if len(pack) == 1 else PackFailure(verdict_of_death(result))
         if isinstance(result, PackFailure):
             return result
-        ids = tuple(subject.id for subject in pack)
-        for subject, verdict in zip(pack, result, strict=True):
-            self._verdicts[subject.id] = replace(verdict, pack=ids if verdict.status == "mismatch" else ())
+        self._record(pack, dict(enumerate(result)))
         return None
 
+    def _record(self, pack: Sequence[Subject], verdicts: dict[int, Verdict]) -> None:
+        ids = tuple(subject.id for subject in pack)
+        for index, verdict in verdicts.items():
+            self._verdicts[ids[index]] = replace(verdict, pack=ids if verdict.status == "mismatch" else ())
+
+    def _salvage(self, pack: Sequence[Subject]) -> Sequence[Subject]:
+        """Record what can be judged of a pack that crashed. Returns the rest."""
+        saved = in_child(lambda: salvage(self._backend(), pack, self._timeout), self._timeout)
+        if isinstance(saved, Death) or len(saved) == len(pack):
+            return pack
+        self._record(pack, saved)
+        return [subject for index, subject in enumerate(pack) if index not in saved]
+
     def _isolate(self, pack: Sequence[Subject], failure: PackFailure, ways: int, valid: bool) -> None:
-        suspects = [subject for index, subject in enumerate(pack) if index in failure.suspects]
-        if suspects:
-            parts = [*split(suspects, len(suspects)), [s for s in pack if s not in suspects]]
+        # A case's kin probably fail with it, and finding them one by one would cost a compilation each.
+        suspected = {kinship(pack[index]) for index in failure.suspects}
+        kin = [subject for subject in pack if kinship(subject) in suspected]
+        if 0 < len(kin) < len(pack):
+            parts = [kin, *split([subject for subject in pack if subject not in kin], ways)]
         else:
             # Each level of splitting costs a whole time-out where a case hangs.
             parts = split(pack, max(ways, 8) if failure.verdict.kind == "timeout" else ways)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import islice
 
 from torch import Tensor
 
@@ -19,6 +19,7 @@ from dtconform.conformance.subjects import Subject
 from dtconform.conformance.verdict import Verdict, describe_error
 
 REFERENCE_STAGE = "eager"
+_JUDGING_STAGE = "judging its results"
 
 
 @dataclass
@@ -32,7 +33,8 @@ class PackFailure:
 
 def verdict_of_death(death: Death) -> Verdict:
     message = f"{death.how} in stage {death.stage}" + (f": {death.last_words}" if death.last_words else "")
-    if death.stage in (REFERENCE_STAGE, "start"):
+    # A crash while judging is laid on the back end, whose results may point at freed memory; slowness is ours.
+    if death.stage in (REFERENCE_STAGE, "start") or (death.stage, death.kind) == (_JUDGING_STAGE, "timeout"):
         return Verdict("not-run", message=f"no reference: {message}", stage=death.stage)
     symptom = death.how if death.kind == "crash" else "hangs"
     return Verdict("mismatch", death.kind, symptom, "an answer", death.how, message, death.stage)
@@ -122,28 +124,54 @@ def _unusable(expected: Expected) -> str | None:
 
 
 def run_trial(backend: Backend, subjects: Sequence[Subject], timeout: float) -> list[Verdict] | PackFailure:
-    enter_stage(REFERENCE_STAGE)
-    sheets = [Sheet(subject, backend) for subject in subjects]
-    pack = [program_of(sheet.subject, sheet.expected[0], backend) for sheet in sheets]
+    sheets, pack = _prepare(backend, subjects)
     try:
-        runner = compile_pack(backend, pack)
-        for turn in count():
-            live = {i: s.expected[turn] for i, s in enumerate(sheets) if turn < len(s.expected) and not s.settled}
-            if not live:
-                break
-            _run_draw(backend, runner, sheets, {i: e for i, e in live.items() if turn == 0 or not e.error}, turn == 0)
-        for index, sheet in enumerate(sheets):
-            for expected in sheet.expected[1:]:
-                if expected.error and not sheet.settled:
-                    _run_rejected_draw(backend, runner, sheets, index, expected, timeout)
+        return _judge(backend, compile_pack(backend, pack), sheets, range(len(sheets)), timeout)
     except StageError as raised:
         assert raised.outcome.error is not None
         if len(sheets) > 1:
             verdict = judge_error(replace(sheets[0].expected[0], error=None), raised.outcome)
             return PackFailure(verdict, frozenset(backend.suspects(raised.outcome.error, pack)))
         sheets[0].record(sheets[0].expected[0], raised.outcome, ())
+        enter_stage(REFERENCE_STAGE)
+        return [sheets[0].verdict()]
+
+
+def salvage(backend: Backend, subjects: Sequence[Subject], timeout: float) -> dict[int, Verdict]:
+    """After a pack has crashed: compile it once more, and judge in forks of that whichever parts survive."""
+    sheets, pack = _prepare(backend, subjects)
+
+    def surviving(part: range) -> dict[int, Verdict]:
+        result = in_child(lambda: _judge(backend, runner, sheets, part, timeout), timeout / 2)
+        if not isinstance(result, Death):
+            return dict(zip(part, result, strict=True))
+        half = len(part) // 2
+        return surviving(part[:half]) | surviving(part[half:]) if half else {}
+
+    try:
+        runner = compile_pack(backend, pack)
+        runner([None] * len(pack))  # some compile on their first call
+        return surviving(range(len(pack))) if can_fork() else {}
+    except Exception:
+        return {}
+
+
+def _prepare(backend: Backend, subjects: Sequence[Subject]) -> tuple[list[Sheet], list[Program]]:
     enter_stage(REFERENCE_STAGE)
-    return [sheet.verdict() for sheet in sheets]
+    sheets = [Sheet(subject, backend) for subject in subjects]
+    return sheets, [program_of(sheet.subject, sheet.expected[0], backend) for sheet in sheets]
+
+
+def _judge(backend: Backend, runner: Runner, sheets: Sequence[Sheet], wanted: range, timeout: float) -> list[Verdict]:
+    for turn in range(max(len(sheets[index].expected) for index in wanted)):
+        live = {i: sheets[i].expected[turn] for i in wanted if turn < len(sheets[i].expected) and not sheets[i].settled}
+        _run_draw(backend, runner, sheets, {i: e for i, e in live.items() if turn == 0 or not e.error}, turn == 0)
+    for index in wanted:
+        for expected in sheets[index].expected[1:]:
+            if expected.error and not sheets[index].settled:
+                _run_rejected_draw(backend, runner, sheets, index, expected, timeout)
+    enter_stage(REFERENCE_STAGE)
+    return [sheets[index].verdict() for index in wanted]
 
 
 def _raised(error: Exception, stage: str) -> Outcome:
@@ -179,7 +207,7 @@ def _run_draw(
                 _run_draw(backend, runner, sheets, dict(half), first=False)
             return
         outcomes = [_raised(error, "run")] * len(sheets)
-    enter_stage("judging its results")
+    enter_stage(_JUDGING_STAGE)
     for index, expected in live.items():
         outcome = outcomes[index]
         assert outcome is not None

@@ -131,6 +131,8 @@ def _inspect(ref: BackendRef, load: Callable[[], Backend]) -> tuple[BackendInfo,
 @cache
 def warm(ref: BackendRef) -> tuple[BackendInfo, Callable[[], Backend]]:
     """In a worker: what the back end is, and how a trial gets hold of it."""
+    if ref.name in BUILT_IN and "cuda" not in ref.name and not ref.parcel:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or Dynamo would start CUDA, which no fork survives
     import dtconform.conformance.tasks  # noqa: F401
 
     load = cache(lambda: _prepared(ref))

@@ -121,6 +121,8 @@ INT32 = _integer(32, True, "int")
 INT64 = _integer(64, True, "long", "long long")
 FLOAT8_E4M3FN = _float("float8_e4m3fn", 8, 4, -6, 448.0, "FLOAT8E4M3FN", "f8E4M3FN", None, "e4m3")
 FLOAT8_E5M2 = _float("float8_e5m2", 8, 3, -14, 57344.0, "FLOAT8E5M2", "f8E5M2", None, "e5m2")
+FLOAT8_E4M3FNUZ = _float("float8_e4m3fnuz", 8, 4, -7, 240.0, "FLOAT8E4M3FNUZ", "f8E4M3FNUZ", None)
+FLOAT8_E5M2FNUZ = _float("float8_e5m2fnuz", 8, 3, -15, 57344.0, "FLOAT8E5M2FNUZ", "f8E5M2FNUZ", None)
 FLOAT16 = _float("float16", 16, 11, -14, 65504.0, "FLOAT16", "f16", "_Float16", "half", "fp16", "__half")
 BFLOAT16 = _float("bfloat16", 16, 8, -126, (2 - 2**-7) * 2.0**127, "BFLOAT16", "bf16", "__bf16")
 FLOAT32 = _float("float32", 32, 24, -126, (2 - 2**-23) * 2.0**127, "FLOAT", "f32", "float", "fp32", "single")
@@ -137,7 +139,7 @@ COMPLEXES = (COMPLEX64, COMPLEX128)
 STANDARD = (BOOL, *INTEGERS, *FLOATS, *COMPLEXES)
 """The twelve dtypes that signatures are enumerated over."""
 WIDE_UNSIGNED = (UINT16, UINT32, UINT64)
-FLOAT8 = (FLOAT8_E4M3FN, FLOAT8_E5M2)
+FLOAT8 = (FLOAT8_E4M3FN, FLOAT8_E5M2, FLOAT8_E4M3FNUZ, FLOAT8_E5M2FNUZ)
 ALL = (*STANDARD, *WIDE_UNSIGNED, *FLOAT8, COMPLEX32)
 
 _BY_SPELLING = {

@@ -25,7 +25,18 @@ def in_process(tmp_path, monkeypatch):
 def faulty_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faulty")
     ops = "bitwise_not,floor,ceil,sin,cos,tan,clone,neg,exp,trunc"
-    done = run_cli(folder, "run", "--backend=unruly:faulty", "--op", ops, "--dtype=half", "--jobs=1", "--out", "my run")
+    done = run_cli(
+        folder,
+        "run",
+        "--backend=unruly:faulty",
+        "--op",
+        ops,
+        "--dtype=half",
+        "--profile=full",
+        "--jobs=1",
+        "--out",
+        "my run",
+    )
     return folder, done, dtconform.load(folder / "my run")
 
 

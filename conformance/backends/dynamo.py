@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -63,6 +64,8 @@ def warm_up(backend: Backend) -> None:
     """Fill the caches that every trial would otherwise fill anew."""
     # Dynamo times each frame's guards for a log line, flushing the CPU's caches for 50 ms to do so.
     torch._dynamo.guards.profile_guard_manager = lambda *arguments: 0.0
+    if torch.cuda.is_available():
+        return  # any compilation would start CUDA, which a fork cannot use
     inputs = torch.ones(37), torch.ones(37, dtype=torch.int32)
     backend.compile([Program(lambda x, y: (torch.add(x, y, alpha=2), torch.sum(x, dim=0)), inputs)])([inputs])
     torch.compiler.reset()
@@ -71,8 +74,8 @@ def warm_up(backend: Backend) -> None:
 class _Watched:
     """A compiler that records whether it failed and whether its code ran."""
 
-    def __init__(self, compiler: Compiler) -> None:
-        self._compiler = compiler
+    def __init__(self, compiler: Compiler, around: AbstractContextManager[Any]) -> None:
+        self._compiler, self._around = compiler, around
         self.ran = False
         self.error: Exception | None = None
 
@@ -90,7 +93,8 @@ class _Watched:
 
         def run(*inputs: Any) -> Any:
             self.ran = True
-            return compiled(*inputs)
+            with self._around:
+                return compiled(*inputs)
 
         return run
 
@@ -116,8 +120,12 @@ class TorchCompile(Backend):
         return Outcome(error=error, stage="Dynamo", taken=False) if error else None
 
     def compile(self, pack: Sequence[Program]) -> Runner:
+        return self._runner(pack, nullcontext())
+
+    def _runner(self, pack: Sequence[Program], around: AbstractContextManager[Any]) -> Runner:
+        """The compiler's code runs inside `around`, which Dynamo does not see."""
         compiler = self._compiler
-        watched = _Watched(registered_compiler(compiler) if isinstance(compiler, str) else compiler)
+        watched = _Watched(registered_compiler(compiler) if isinstance(compiler, str) else compiler, around)
         # A pack must be one graph, or a part of it could run eagerly unnoticed.
         compiled = torch.compile(packed_function(pack), backend=watched, dynamic=False, fullgraph=len(pack) > 1)
 

@@ -22,11 +22,17 @@ _CANNOT_RUN = (
 )
 
 
-def require_device(device: str) -> None:
+EXACT_CUDA = "torch.backends.cudnn.allow_tf32 = False\n\n"
+"""What `prepare_device` does, for a script."""
+
+
+def prepare_device(device: str) -> None:
     # Asked of the driver's management library, since starting CUDA here would break forked children.
     if device == "cuda" and not torch.cuda.device_count():
         built = "finds no GPU" if torch.version.cuda else "was built without CUDA"
         raise Unsupported(f"it needs an NVIDIA GPU and a CUDA build of torch, and torch {torch.__version__} {built}")
+    if device == "cuda":
+        torch.backends.cudnn.allow_tf32 = False  # a documented loss of precision, and no fault
 
 
 def _refusing(outcome: Outcome) -> Outcome:
@@ -48,7 +54,7 @@ class Eager(Backend):
         return str(torch.__version__)
 
     def prepare(self) -> None:
-        require_device(self.device)
+        prepare_device(self.device)
         if not self.promises.values:
             # Loads the meta functions that are written in Python.
             self._run(torch.mul, *[torch.ones(2, device=self.device)] * 2)
@@ -62,7 +68,7 @@ class Eager(Backend):
             return _refusing(Outcome.of(fn, *inputs))
 
     def script(self, case: Case) -> str:
-        return "def run(fn, *inputs):\n    return fn(*inputs)\n"
+        return EXACT_CUDA * (self.device == "cuda") + "def run(fn, *inputs):\n    return fn(*inputs)\n"
 
 
 class Fake(Eager):

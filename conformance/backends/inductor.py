@@ -8,8 +8,9 @@ from torch._inductor import cpp_builder, exc
 
 from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Promises, Runner, Unsupported
 from dtconform.conformance.backends.dynamo import TorchCompile, warm_up
-from dtconform.conformance.backends.eager import require_device
+from dtconform.conformance.backends.eager import EXACT_CUDA, prepare_device
 from dtconform.conformance.backends.inductor_kernels import KernelBatch
+from dtconform.opdb.case import Case
 
 
 class Inductor(TorchCompile):
@@ -22,7 +23,7 @@ class Inductor(TorchCompile):
         self.promises = Promises(zero_division=device == "cpu")
 
     def prepare(self) -> None:
-        require_device(self.device)
+        prepare_device(self.device)
         if self.device != "cpu":
             return super().prepare()
         try:
@@ -32,16 +33,19 @@ class Inductor(TorchCompile):
         warm_up(self)
 
     def compile(self, pack: Sequence[Program]) -> Runner:
-        runner = super().compile(pack)
         if len(pack) == 1 or self.device != "cpu":
-            return runner
-        batch = KernelBatch()
+            return super().compile(pack)
+        batch = KernelBatch(pack)
+        runner = self._runner(pack, batch)
 
         def run(draw: Draw) -> list[Outcome | None]:
-            with batch.running([p.inputs if d is None else d for p, d in zip(pack, draw, strict=True)]) as failures:
+            with batch.running(draw) as failures:
                 return [failures.get(place, outcome) for place, outcome in enumerate(runner(draw))]
 
         return run
+
+    def script(self, case: Case) -> str:
+        return EXACT_CUDA * (self.device == "cuda") + super().script(case)
 
     def stages(self) -> Sequence[tuple[str, Backend | None]]:
         return [

@@ -8,7 +8,7 @@ Inductor's own; only the Python binding is shared. Built on Inductor's private n
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -20,8 +20,10 @@ from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.codecache import CppPythonBindingsCodeCache
 from torch._inductor.codegen.cpp import CppScheduling
 from torch._inductor.exc import CppCompileError
+from torch.overrides import TorchFunctionMode
 
-from dtconform.conformance.backend import Outcome
+from dtconform.conformance.backend import Draw, Outcome, Program
+from dtconform.conformance.torch_private import call_on_fakes, tree_leaves, tree_map_only
 
 Kernel = tuple[tuple[str, ...], str]
 """Parameter types and source."""
@@ -30,17 +32,25 @@ _HEADER = "#include <torch/csrc/inductor/cpp_prefix.h>"
 _load = CppPythonBindingsCodeCache.load_pybinding
 
 
-class KernelBatch:
-    def __init__(self) -> None:
+class KernelBatch(TorchFunctionMode):
+    """As a torch function mode it also sees the eager kernels that Inductor falls back to."""
+
+    def __init__(self, pack: Sequence[Program]) -> None:
+        super().__init__()
+        self._pack = pack
         self._unbuilt: dict[Kernel, None] = {}
         self._built: dict[Kernel, Callable[..., None] | CppCompileError] = {}
         self._owners: dict[int, int] = {}
+        """The program whose data each block of memory holds."""
+        self._idle: set[int] = set()
         self._failures: dict[int, Outcome] = {}
 
     @contextmanager
-    def running(self, inputs: Sequence[Sequence[Tensor]]) -> Iterator[dict[int, Outcome]]:
-        """Around a call of the pack on each program's inputs. Gives the programs whose kernels failed."""
+    def running(self, draw: Draw) -> Iterator[dict[int, Outcome]]:
+        """Around a call of the pack. Gives the programs whose kernels failed."""
+        inputs = [program.inputs if given is None else given for program, given in zip(self._pack, draw, strict=True)]
         self._owners = {_address(tensor): place for place, tensors in enumerate(inputs) for tensor in tensors}
+        self._idle = {place for place, given in enumerate(draw) if given is None}
         self._failures = {}
         with (
             patch.object(CppScheduling, "MAX_FUSED_KERNEL_ARGS_NUM", 0),
@@ -54,22 +64,45 @@ class KernelBatch:
             self._unbuilt[kernel] = None
         return partial(self._call, kernel)
 
+    def _owner(self, read: Iterable[Any], written: Iterable[Any] = ()) -> int | None:
+        """The one program that all the tensors read belong to. Those written belong to it from now on."""
+        owners = {self._owners.get(address) for address in map(_address, read) if address}
+        owner = owners.pop() if len(owners) == 1 else None
+        for address in map(_address, written):
+            self._owners.pop(address, None)
+            self._owners |= {} if owner is None else {address: owner}
+        return owner
+
     def _call(self, kernel: Kernel, *arguments: Any) -> None:
-        if self._unbuilt:
-            self._build(list(self._unbuilt))
-            self._unbuilt.clear()
-        built = self._built[kernel]
+        with torch._C.DisableTorchFunction():
+            if self._unbuilt:
+                self._build(list(self._unbuilt))
+                self._unbuilt.clear()
+            built, typed = self._built[kernel], list(zip(kernel[0], arguments, strict=True))
+            read = [argument for kind, argument in typed if kind.startswith("const")]
+            owner = self._owner(read or arguments[: "in_out_ptr" in kernel[1]], arguments)
+            try:
+                if isinstance(built, CppCompileError):
+                    raise built
+                if owner not in self._idle:
+                    built(*arguments)
+            except RuntimeError as error:
+                if owner is None:
+                    raise
+                self._failures.setdefault(owner, Outcome(error=error, stage="compile" if error is built else "run"))
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
         try:
-            if isinstance(built, CppCompileError):
-                raise built
-            built(*arguments)
-        except RuntimeError as error:
-            owners = {self._owners.get(_address(a)) for a in arguments if isinstance(a, Tensor)} - {None}
-            if len(owners) != 1:
+            result = func(*args, **kwargs)
+        except Exception as error:
+            if (owner := self._owner(tree_leaves(args))) is None:
                 raise
-            self._failures.setdefault(
-                owners.pop() or 0, Outcome(error=error, stage="compile" if error is built else "run")
-            )
+            self._failures.setdefault(owner, Outcome(error=error, stage="run"))
+            result = kwargs["out"] if "out" in kwargs else _stand_in(func, args, kwargs)
+        if written := [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]:
+            self._owner(tree_leaves(args), written)
+        return result
 
     def _build(self, kernels: Sequence[Kernel]) -> None:
         plain = [k for k in kernels if k[1].lstrip().startswith(_HEADER) and all("*" in kind for kind in k[0])]
@@ -88,8 +121,15 @@ class KernelBatch:
                 self._built[types, source] = error
 
 
-def _address(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
+def _address(value: object) -> int:
+    """Zero for whatever holds no memory."""
+    return value.untyped_storage().data_ptr() if isinstance(value, Tensor) else 0
+
+
+def _stand_in(func: Any, args: Any, kwargs: Any) -> Any:
+    """Results of the form that the compiled code expects of a call that failed. Nothing judges them."""
+    traced, _ = call_on_fakes(lambda: func(*args, **kwargs), ())
+    return tree_map_only(Tensor, lambda t: torch.empty_strided(t.shape, t.stride(), dtype=t.dtype), traced)
 
 
 def _joined(kernels: Sequence[Kernel]) -> str:

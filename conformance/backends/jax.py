@@ -95,9 +95,12 @@ class Jax(Backend):
         names = [f"x{place}" for place in range(len(case.tensors))]
         call = replace(case, arguments=_arguments(case)).spell(callee, names, lambda name, value: python_literal(value))
         return f"""\
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from torch import Tensor
 
 jax.config.update("jax_enable_x64", True)
 

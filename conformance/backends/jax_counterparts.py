@@ -1,6 +1,6 @@
 """The JAX counterpart of each op, with torch's parameters. None casts an operand: JAX promotes as it will.
 
-Reproductions copy a function's source, so each stands alone and its annotations are never evaluated.
+Reproductions copy a function's source, so each stands alone.
 """
 
 from __future__ import annotations
