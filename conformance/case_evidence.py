@@ -182,6 +182,10 @@ class CaseEvidence(DrawEvidence):
         if accuracy.accumulates:
             large = self._map(rule.at_least_one)
             beyond = ~np.isfinite(self._evaluate(large, computing)[index])
+        factors = [abs(value) for value in self._case.arguments.values() if type(value) in (int, float)]
+        if factors and self._case.op.inputs.elementwise:
+            # An operand times a scale factor may overflow on its own, unless the multiply and add are fused.
+            beyond = self._operand_scale() * max(factors) > computing.max
         if accuracy is Accuracy.SQUARING:
             largest = largest_finite(values for values in self._promoted if values is not None)
             beyond = beyond | rule.squares_out_of_range(largest, self._terms, self.wides[0][index], computing)

@@ -16,7 +16,20 @@ SCALAR_EITHER = (*SCALAR_SECOND, "ST")
 
 # Each has whole vectors and a tail, for vectors of up to 32 elements.
 USUAL_SHAPES: tuple[Shape, ...] = ((37,), (67,), (3, 37), (2, 3, 19), (2, 5, 3, 7))
-EDGE_SHAPES: tuple[Shape, ...] = ((1,), (2,), (7,), (64,), (1, 37), (37, 1), (0,), (3, 0), (35, 33), (4099,))
+EDGE_SHAPES: tuple[Shape, ...] = (
+    (1,),
+    (2,),
+    (7,),
+    (33,),
+    (63,),
+    (64,),
+    (1, 37),
+    (37, 1),
+    (0,),
+    (3, 0),
+    (35, 33),
+    (4099,),
+)
 _BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
     ((37,), (1,)),
     ((3, 37), (37,)),
