@@ -37,10 +37,11 @@ class Expected:
     changes: Sequence[bool] = ()
 
     @classmethod
-    def of(cls, subject: Subject, draw: Draw, gradients: bool) -> Expected:
+    def of(cls, subject: Subject, draw: Draw, gradients: bool, pure: bool = False) -> Expected:
+        """`pure` says that the call is known to leave its inputs alone, which saves copying them."""
         if not gradients and any(tensor.requires_grad for tensor in draw.tensors):
             draw = Draw(draw.recipe, replicate(draw.tensors, gradients=False))
-        fn, inputs = subject.function(), replicate(draw.tensors)
+        fn, inputs = subject.function(), draw.tensors if pure else replicate(draw.tensors)
         try:
             outputs = fn(*inputs)
             results = with_gradients(outputs, inputs)
@@ -48,7 +49,7 @@ class Expected:
             if subject.case and subject.case.declared_valid and lacks_kernel(error):
                 return cls.by_rules(subject.case, draw, TORCH)
             return cls(draw, error.with_traceback(None))
-        changes = [changed(before, after) for before, after in zip(draw.tensors, inputs, strict=True)]
+        changes = [not pure and changed(before, after) for before, after in zip(draw.tensors, inputs, strict=True)]
         results += inputs if any(changes) else ()
         expected = cls(draw, None, results, len(outputs), aliases=aliases(outputs, inputs), changes=changes)
         expected.evidence = subject.evidence(draw.tensors, results)

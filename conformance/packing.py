@@ -12,6 +12,8 @@ from dtconform.conformance.isolation import Death, in_child
 from dtconform.conformance.subjects import Subject
 from dtconform.conformance.trial import PackFailure, run_trial, salvage, triage, verdict_of_death
 from dtconform.conformance.verdict import Verdict
+from dtconform.reference.dtypes import FLOAT64
+from dtconform.reference.promotion import Form, Operand
 
 T = TypeVar("T")
 
@@ -30,7 +32,10 @@ def kinship(subject: Subject) -> tuple[Any, ...]:
     if subject.case is None:
         return ()
     case = subject.case
-    return subject.op, not case.declared_valid, case.computation.name, *sorted(o.dtype.name for o in case.typed.given)
+    # Dynamo takes a 0-d float64 tensor for a Python float at first, and then traces the whole pack again.
+    retraced = Operand(FLOAT64, Form.ZERO_DIM) in case.typed.given
+    dtypes = sorted(operand.dtype.name for operand in case.typed.given)
+    return not case.declared_valid, retraced, subject.op, case.computation.name, *dtypes
 
 
 class Packer:

@@ -52,7 +52,11 @@ class Sheet:
         wanted = subject.draws() if backend.promises.values else islice(subject.draws(), 1)
         example = Expected.of(subject, next(wanted), backend.promises.gradients)
         # Every eager result is taken before the back end can touch torch's global state.
-        rest = () if example.error else (Expected.of(subject, draw, backend.promises.gradients) for draw in wanted)
+        rest = (
+            ()
+            if example.error
+            else (Expected.of(subject, draw, False, pure=not any(example.changes)) for draw in wanted)
+        )
         self.expected = [example, *(e for e in rest if not (e.error and unchecked_rejection(e, backend)))]
         self._verdicts: list[tuple[Verdict, Expected]] = []
         self._compared: list[Compared] = []

@@ -15,7 +15,7 @@ from dtconform.opdb.case import Case
 
 class Inductor(TorchCompile):
     refusals = ()  # it falls back to eager kernels for what it lacks, so every error is one
-    pack_size = 128
+    pack_size = 192
 
     def __init__(self, device: str = "cpu") -> None:
         super().__init__("inductor", "inductor" if device == "cpu" else f"inductor-{device}")
