@@ -66,9 +66,11 @@ def returns_indices(op: Any, arguments: Mapping[str, Any], results: int) -> bool
 def promoted_dtype(op: Any, arguments: Mapping[str, Any], result: torch.Tensor) -> torch.dtype | None:
     """The inexact dtype that the op casts all its operands to, if it does."""
     pointwise, name = torch.Tag.pointwise in op.tags, base_name(op)
+    # A 16-bit dtype= gives an intermediate, which may be kept wide.
+    asked = arguments.get("dtype") and result.element_size() > 2
     if pointwise and result.dtype == torch.bool and "other" in arguments:
         common = torch.result_type(arguments["self"], arguments["other"])
-    elif (pointwise or name == "cat" or arguments.get("dtype")) and name != "_to_copy" and "mask" not in arguments:
+    elif (pointwise or name == "cat" or asked) and name != "_to_copy" and "mask" not in arguments:
         common = result.dtype
     else:
         return None

@@ -120,6 +120,9 @@ class CaseEvidence(DrawEvidence):
         if self._computed.inexact and self._computed.real.bits == 16 and wider:
             # torch casts to 16-bit floats through float32, and so rounds twice.
             readings.append(self._entering(self._case.op.wide_scalars, via=compute_type(self._computed)))
+        if "dtype" in self._case.arguments and self._computed.real.bits == 16 and not self.accuracy(0).exact:
+            # The cast that dtype= asks for gives a 16-bit intermediate, which may be kept wide.
+            readings.append([values if values is None else convert(values, self._widest) for values in self._given])
         return [self._evaluate(values, self._widest) for values in readings]
 
     @cached_property

@@ -70,8 +70,8 @@ def _explain_values(subject: Subject, compared: Sequence[Compared], index: int) 
 
 @np.errstate(all="ignore")
 def _fit(hypothesis: Hypothesis, draws: Sequence[Compared]) -> int:
-    """How many elements it gives; zero unless it gives most wrong ones, and comes close to most on every draw."""
-    given = 0
+    """How many more elements it gives than eager does; zero unless it gives most wrong ones and is never far off."""
+    gain = 0
     for compared in draws:
         evidence, actual = compared.expected.evidence, compared.actual
         dtype = evidence.dtypes[compared.index]
@@ -85,14 +85,20 @@ def _fit(hypothesis: Hypothesis, draws: Sequence[Compared]) -> int:
             return 0
         same = near = equal(actual, supposed)
         if dtype.inexact and not evidence.accuracy(compared.index).exact:
-            steps = np.abs(actual - supposed) / ulp(supposed, dtype)
+            steps = np.abs(actual - supposed) / ulp(supposed, _grain(dtype, actual, supposed))
             same, near = same | (steps <= 1), same | (steps <= allowed_ulps(dtype))
         if compared.wrong is not None and same[compared.wrong].mean() < _MOSTLY:
             return 0
         if near.size and near.mean() < _LARGELY:
             return 0
-        given += int(same.sum())
-    return given
+        gain += int(equal(actual, supposed).sum()) - int(equal(actual, evidence.eager[compared.index]).sum())
+    return max(gain, 0)
+
+
+def _grain(dtype: DType, *arrays: Array) -> DType:
+    """float32 for float64 results that hold no more than it does, since their noise is then float32's."""
+    single = dtype.real is dt.FLOAT64 and all(equal(array, round_to(array, dt.FLOAT32)).all() for array in arrays)
+    return dt.FLOAT32 if single else dtype
 
 
 def _calling(fn: Callable[..., Sequence[Tensor]], change: Callable[[Tensor], Tensor] = torch.clone) -> Hypothesis:

@@ -65,6 +65,6 @@ class Investigation:
             subject, verdict = CaseSubject(smallest.case), smallest.verdict
             finding |= {"call": subject.call, "case": smallest.case.to_json(), "witness": json.dumps(verdict.witness)}
             finding |= {name: getattr(verdict, name) for name in ("expected", "actual", "message")}
-            finding["shrunk"] = smallest.finished
+            finding["shrunk"] = True
         stage = self.workers.call(shrinking.first_diverging_stage, self.ref, subject, verdict, self.timeout)
         finding["stage"] = stage or finding["stage"]

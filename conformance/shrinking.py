@@ -25,6 +25,7 @@ from dtconform.conformance.trial import PackFailure, program_of, run_trial
 from dtconform.conformance.verdict import Verdict
 from dtconform.conformance.workers import warm
 from dtconform.opdb.case import Case
+from dtconform.opdb.choices import ladder
 from dtconform.opdb.draws import Draw, from_values
 from dtconform.opdb.recipes import RECIPES
 from dtconform.opdb.strategies import private_settings, simplifications
@@ -39,8 +40,6 @@ _EXAMPLE_RECIPE = next(iter(RECIPES))
 class Smallest:
     case: Case
     verdict: Verdict
-    finished: bool
-    """Whether shrinking ended before its time did."""
 
 
 def _alone(backend: Callable[[], Backend], subject: Subject, timeout: float) -> Verdict:
@@ -122,14 +121,17 @@ class _Shrinker:
         self._deadline, self._timeout = deadline, timeout
         self._best = CaseSubject(case), verdict
         self._tried = {case.id: True}
-        self._finished = True
         self._failing_values = _values_of(*self._best)
         self._case = case
 
     def run(self) -> Smallest:
-        settings = private_settings(40, hypothesis.Phase.generate, hypothesis.Phase.shrink)
+        # One compilation gets most of the way, where each of hypothesis's steps costs one.
+        self._try([rung for rung in ladder(self._case) if _complexity(rung) < _complexity(self._case)])
+        settings = private_settings(30, hypothesis.Phase.generate, hypothesis.Phase.shrink)
         with suppress(NoSuchExample):
-            hypothesis.find(simplifications(self._case), self._fails, settings=settings, random=random.Random(0))
+            hypothesis.find(
+                simplifications(self._best[0].case), self._fails, settings=settings, random=random.Random(0)
+            )
         subject, verdict = self._best
         needs_values = verdict.kind == "value" or verdict.witness.get("recipe", _EXAMPLE_RECIPE) != _EXAMPLE_RECIPE
         if needs_values and sum(spec.size for spec in subject.case.tensors) <= _MOST_WRITTEN_VALUES:
@@ -137,10 +139,10 @@ class _Shrinker:
             for arrays in (self._simpler_values(subject.case, given), given):
                 case = _with_values(subject.case, arrays)
                 if (again := _alone(self._load, CaseSubject(case), self._timeout)).same_fault(verdict):
-                    return Smallest(case, again, self._finished)
+                    return Smallest(case, again)
         if verdict.witness.get("recipe") in [draw.recipe for draw in subject.leading]:
-            return Smallest(self._case, self._fault, False)
-        return Smallest(subject.case, verdict, self._finished)
+            return Smallest(self._case, self._fault)
+        return Smallest(subject.case, verdict)
 
     def _same_fault(self, verdict: Verdict) -> bool:
         explained = self._cause in verdict.causes if self._cause else verdict.symptom == self._fault.symptom
@@ -148,15 +150,19 @@ class _Shrinker:
 
     def _fails(self, case: Case) -> bool:
         if case.id not in self._tried:
-            self._finished &= time.monotonic() < self._deadline
-            self._tried[case.id] = False
-            if self._finished:
-                subject = CaseSubject(case, self._witness_draws(case))
-                verdict = _alone(self._load, subject, self._timeout)
-                self._tried[case.id] = self._same_fault(verdict)
-                if self._tried[case.id] and _complexity(case) < _complexity(self._best[0].case):
-                    self._best = subject, verdict
-        return self._tried[case.id]
+            self._try([case] if time.monotonic() < self._deadline else [])
+        return self._tried.setdefault(case.id, False)
+
+    def _try(self, cases: Sequence[Case]) -> None:
+        subjects = [CaseSubject(case, self._witness_draws(case)) for case in cases]
+        # Where the fault fails whole packs, a ladder would cost a compilation for each rung.
+        if self._fault.kind in ("error", "crash"):
+            subjects = subjects[:: len(subjects) // 4 + 1]
+        verdicts = Packer(self._load, len(subjects), self._timeout).judge(subjects) if subjects else []
+        for subject, verdict in zip(subjects, verdicts, strict=True):
+            self._tried[subject.id] = self._same_fault(verdict)
+            if self._tried[subject.id] and _complexity(subject.case) < _complexity(self._best[0].case):
+                self._best = subject, verdict
 
     def _witness_draws(self, case: Case) -> tuple[Draw, ...]:
         """The values that showed the fault, since a smaller case's own draws may well miss them."""

@@ -66,7 +66,7 @@ def describe_error(error: BaseException) -> str:
 
 
 _PARTICULARS = re.compile(
-    r"‘.*?’|'.*?'|\".*?\"|\(.*\)|\[.*\]|<.*>|\S*\d\S*"  # noqa: RUF001
+    r"‘.*?’|'.*?'|\".*?\"|\(.*\)|\(.*|\[.*\]|<.*>|\S*\d\S*"  # noqa: RUF001
     r"|\b(?:torch\.|c10::|at::)?(?:(?:un)?signed|bool|half|float|double|long|int|short|char|byte|complex\w*)\b",
     re.IGNORECASE,
 )

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -169,8 +170,12 @@ def python_literal(value: Any) -> str:
 
 
 def abbreviate(values: Sequence[Any], most: int = 8) -> str:
-    shown = [repr(value) for value in values[:most]] + ["..."] * (len(values) > most)
-    return f"[{', '.join(shown)}]"
+    """As a list, in which `1.0 ×30` stands for a run."""
+    shown: list[str] = []
+    for word, run in groupby(map(repr, values)):
+        length = len(list(run))
+        shown += [f"{word} ×{length}"] if length > 3 else [word] * length
+    return f"[{', '.join(shown[:most] + ['...'] * (len(shown) > most))}]"
 
 
 def typed_operand(operand: TensorSpec | Scalar | None) -> Operand | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import Enum
+from itertools import product
 from typing import Any, NamedTuple
 
 from dtconform.opdb.case import Case, Scalar
@@ -89,3 +90,31 @@ def build_case(op: Op, signature: Signature, chooser: Chooser) -> Case:
             arguments[name] = value
     seed = made["seed"] = chooser.seed()
     return Case(op, tuple(operands), dict(sorted(arguments.items())), seed, signature=signature, choices=made)
+
+
+class _Rung(Chooser):
+    """One geometry at one length, with the other choices all as a given case made them or all the simplest."""
+
+    def __init__(self, case: Case, geometry: int, length: int, keep: bool) -> None:
+        self._made, self._geometry, self._length, self._keep = case.choices, geometry, length, keep
+        self._longest = max((size for shape in case.op.inputs.geometries[geometry].shapes for size in shape), default=0)
+
+    def pick(self, choice: Choice) -> Any:
+        made = self._made.get(choice.name)
+        if choice.topic is Topic.GEOMETRY:
+            return self._geometry
+        return made if choice.topic is Topic.SCALAR or (self._keep and made in choice.options) else choice.options[0]
+
+    def resize(self, name: str, size: int) -> int:
+        return self._length if size == self._longest else 1 + self._keep
+
+
+def ladder(case: Case) -> list[Case]:
+    """Likely simpler forms of a case, few enough to try in one pack. The lengths straddle vector widths."""
+    if case.signature is None:
+        return []
+    geometries = case.op.inputs.geometries
+    resizable = next(i for i, g in enumerate(geometries) if max(g.shapes[0], default=0) > 1)
+    rungs = product((resizable, case.choices["geometry"]), (1, 2, 8, 16, 17, 32, 64), (False, True))
+    built = (build_case(case.op, case.signature, _Rung(case, *rung)) for rung in rungs)
+    return list({rung.id: rung for rung in built}.values())

@@ -275,10 +275,19 @@ def _outside_bound(actual: Array, doubted: Array, evidence: Evidence) -> tuple[A
         | (distance <= evidence.cancellation())
         | evidence.out_of_range()
     )
+    if eager is not None and evidence.accuracy.accumulates:
+        inconclusive = inconclusive | _as_poor_as_eager(distance, np.abs(eager - wide), slack + margin)
     if dtype.category is Category.COMPLEX:
         # Libraries disagree on which parts of a complex infinity are NaN.
         inconclusive = inconclusive | (~np.isfinite(round_to(wide, dtype)) & ~np.isfinite(actual))
     return doubted & ~inconclusive, doubted & inconclusive, slack + margin
+
+
+def _as_poor_as_eager(distance: Array, eager_distance: Array, bound: Array) -> Array:
+    """Where eager's own kernel misses the bound, the same kernel misses it elsewhere in another order of terms."""
+    misses = np.isfinite(eager_distance) & (eager_distance > bound)
+    worst, worst_ratio = (np.max(error, initial=0, where=misses) for error in (eager_distance, eager_distance / bound))
+    return (distance <= 2 * worst) & (distance <= 2 * worst_ratio * bound)
 
 
 def _wrong_zero_sign(actual: Array, evidence: Evidence) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import pandas as pd
@@ -41,8 +42,11 @@ def _by_cause(rows: Sequence[Row]) -> Iterator[tuple[str, str, list[Row]]]:
     """The explanation that fits most cases takes them, and so on. The rest are grouped by symptom."""
     while causes := Counter(cause for row in rows for cause in _items(row["causes"])):
         cause = causes.most_common(1)[0][0]
-        yield cause, cause, [row for row in rows if cause in _items(row["causes"])]
-        rows = [row for row in rows if cause not in _items(row["causes"])]
+        # A short case may show too little to be explained, so it goes with the cases that look like it.
+        looks = {(row["symptom"], row["operands"]) for row in rows if cause in _items(row["causes"])}
+        taken = [cause in _items(r["causes"]) if r["causes"] else (r["symptom"], r["operands"]) in looks for r in rows]
+        yield cause, cause, list(compress(rows, taken))
+        rows = [row for row, is_taken in zip(rows, taken, strict=True) if not is_taken]
     by_symptom = defaultdict(list)
     for row in rows:
         by_symptom[row["symptom"]].append(row)
@@ -57,7 +61,16 @@ def _shared_traits(cells: Iterable[str]) -> list[str]:
 
 def _describe(members: Sequence[Row], ordinary: Sequence[str]) -> Row:
     symptom = Counter(row["symptom"] for row in members).most_common(1)[0][0]
-    first = min(members, key=lambda row: (row["symptom"] != symptom, not row["elements"], row["elements"], row["call"]))
+    first = min(
+        members,
+        key=lambda row: (
+            not row["causes"],
+            row["symptom"] != symptom,
+            not row["elements"],
+            row["elements"],
+            row["call"],
+        ),
+    )
     dtypes = describe_dtypes([_items(row["operands"]) for row in members])
     if len(members) >= _FEWEST_FOR_A_TRAIT:
         traits = [trait for trait in _shared_traits([row["traits"] for row in members]) if trait not in ordinary]

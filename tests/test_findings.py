@@ -29,16 +29,17 @@ def row(number, **cells):
 def test_one_cause_is_one_finding_and_another_is_another():
     rows = [
         *(row(n, causes="matches A; matches B" if n % 2 else "matches B", traits="alpha=") for n in (5, 4, 3)),
-        row(6),
+        row(6, operands="int8"),
+        row(2, traits="alpha="),
         row(7, kind="dtype", symptom="wrong dtype"),
         row(8, op="sub", causes="matches B"),
         row(9, status="pass", kind="", symptom=""),
     ]
     table, findings = group_findings(results_frame(rows))
     assert [(f["op"], f["kind"], f["cause"], f["cases"], f["call"], f["dtypes"]) for f in findings] == [
-        ("add", "value", "matches B", 3, "call 3", "float16; all with alpha="),
-        ("add", "value", "", 1, "call 6", "float16"),
+        ("add", "value", "matches B", 4, "call 3", "float16; all with alpha="),
+        ("add", "value", "", 1, "call 6", "int8"),
         ("add", "dtype", "", 1, "call 7", "float16"),
         ("sub", "value", "matches B", 1, "call 8", "float16"),
     ]
-    assert list(table["finding"]) == [findings[i]["finding"] for i in (0, 0, 0, 1, 2, 3)] + [""]
+    assert list(table["finding"]) == [findings[i]["finding"] for i in (0, 0, 0, 1, 0, 2, 3)] + [""]
