@@ -170,7 +170,9 @@ def _report(
     witness = {
         "output": index,
         "element": element,
-        "answers": list(dict.fromkeys(repr(answer.item()) for answer in answers)),
+        "answers": list(
+            dict.fromkeys(repr(answer.item() if dtype.inexact else literal(answer, dtype)) for answer in answers)
+        ),
         "allowed": float(np.nan_to_num(np.broadcast_to(assessment.allowed, wrong.shape)[element])),
     }
     return Verdict("mismatch", "value", symptom, repr(want), repr(got), message, witness=witness)

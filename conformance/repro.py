@@ -22,7 +22,7 @@ from dtconform.opdb.tensors import TensorSpec, to_array
 from dtconform.reference.dtypes import lookup
 from dtconform.reference.errors import UsageError
 from dtconform.reports.results import Results
-from dtconform.reports.text import printable
+from dtconform.reports.text import headline, printable
 
 Row = Mapping[Any, Any]
 
@@ -120,7 +120,7 @@ def _script(case: Case, row: Row, run: str, info: Mapping[str, Any]) -> str:
     if not case.op.path.startswith("torch."):
         imports.append(f"import {case.op.function.__module__}")
     header = [
-        f"{row['op']} on {row['backend']}: {row['symptom']}",
+        f"{row['op']} on {row['backend']}: {headline(row)}",
         f"Expected {row['expected']}; got {row['actual']}",
         f"Seen with torch {info['versions']['torch']}, back end version {backend['version']}, "
         f"{info['gpu'] or info['cpu']['instruction_set']}",
@@ -204,4 +204,6 @@ def _value_check(row: Row, witness: Mapping[str, Any]) -> list[str]:
 
 
 def _number(text: str) -> complex:
+    if text in ("True", "False"):
+        return text == "True"
     return int(text) if text.lstrip("-").isdigit() else complex(text) if "j" in text else float(text)

@@ -1,5 +1,7 @@
 """The summary of a run, for a terminal."""
 
+from textwrap import shorten
+
 import pandas as pd
 from rich import box
 from rich.console import Console
@@ -45,11 +47,11 @@ def print_summary(results: Results, console: Console, details: bool = False) -> 
 def _findings_table(findings: pd.DataFrame) -> Table:
     table = make_table(Column("finding", no_wrap=True), "back end", Column("cases", justify="right"), "call", "fault")
     for finding in findings.to_dict("records"):
-        fault = finding["symptom"]
+        fault = shorten(finding["actual"], 130) if finding["kind"] == "error" else text.headline(finding)
         if finding["kind"] in ("value", "dtype", "shape", "layout"):
             fault += f": {finding['actual']}, not {finding['expected']}"
         fault += f" ({finding['cause']})" if finding["cause"] else ""
-        cells = finding["finding"], finding["backend"], str(finding["cases"]), finding["call"], fault
+        cells = finding["finding"], finding["backend"], str(finding["cases"]), shorten(finding["call"], 80), fault
         table.add_row(*(Text(text.printable(cell)) for cell in cells))
     return table
 

@@ -31,6 +31,12 @@ def repro_command(path: Path, identifier: str) -> str:
     return f"dtconform repro {shlex.quote(str(path))} {identifier}"
 
 
+def headline(finding: Mapping[Any, Any]) -> str:
+    """The symptom, without the outline of an error's text that serves only to tell findings apart."""
+    plain = {"error": "fails on a valid call", "accepts-invalid": "accepts a call that eager rejects"}
+    return plain.get(finding["kind"], finding["symptom"])
+
+
 def finding_block(finding: Mapping[Any, Any], path: Path | None) -> str:
     backend = finding["backend"]
     lines = [
@@ -46,7 +52,7 @@ def finding_block(finding: Mapping[Any, Any], path: Path | None) -> str:
     ]
     width = max(len(label) for label, _ in lines)
     cases = plural(finding["cases"], "case")
-    title = f"{finding['op']} on {backend}: {finding['symptom']} in {cases} ({finding['dtypes']})"
+    title = f"{finding['op']} on {backend}: {headline(finding)} in {cases} ({finding['dtypes']})"
     return printable("\n".join([title, *(f"  {label:{width}}  {words}" for label, words in lines if words)]))
 
 

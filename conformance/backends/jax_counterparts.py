@@ -59,6 +59,12 @@ def pow(x: Any, y: Any) -> Any:
     return jnp.power(x, y)
 
 
+def logaddexp(x: Any, y: Any) -> Any:
+    if jnp.iscomplexobj(x) or jnp.iscomplexobj(y):
+        raise NotImplementedError("JAX and torch take different branches of the complex logarithm")
+    return jnp.logaddexp(x, y)
+
+
 def relu(x: Any) -> Any:
     return jax.nn.relu(x)
 
@@ -231,7 +237,7 @@ def to(x: Any, dtype: str, copy: bool = False) -> Any:
 
 _SAME_NAME = """abs acos acosh asin asinh atan atanh atan2 ceil cos cosh exp exp2 expm1 floor log log10 log1p log2
 reciprocal round signbit sin sinh sqrt tan tanh trunc isfinite isinf isnan copysign floor_divide fmax fmin fmod
-hypot logaddexp maximum minimum remainder bitwise_and bitwise_not bitwise_or bitwise_xor bitwise_left_shift
+hypot maximum minimum remainder bitwise_and bitwise_not bitwise_or bitwise_xor bitwise_left_shift
 bitwise_right_shift logical_and logical_not logical_or logical_xor where matmul dot"""
 _OTHER_NAME = {
     "neg": "negative",
@@ -262,6 +268,7 @@ _WRITTEN_HERE = (
         angle,
         square,
         pow,
+        logaddexp,
         relu,
         gelu,
         silu,

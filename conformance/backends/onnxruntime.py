@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -47,7 +48,9 @@ def run(fn, *inputs):
 
 
 def _failed(error: Exception, stage: str) -> Outcome:
-    return Outcome(error=Unsupported(str(error)) if isinstance(error, NoKernel) else error, stage=stage)
+    message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))  # it repeats the type
+    kind = Unsupported if isinstance(error, NoKernel) else type(error)
+    return Outcome(error=kind(message), stage=stage)
 
 
 def _opened(exported: Exported | Outcome) -> Callable[..., Outcome]:
