@@ -10,7 +10,7 @@ def compare(backend: str, cases: int, seed: int, core: int) -> None:
         measure(backend, [], pack=pack, sample=cases, seed=seed, core=core)[1].set_index("case_id")
         for pack in (True, False)
     )
-    both = packed.join(alone, rsuffix="_alone")
+    both = packed.join(alone.add_suffix("_alone"))
     differ = both[(both["status"] != both["status_alone"]) | (both["kind"] != both["kind_alone"])]
     print(f"{backend}: {len(both) - len(differ)} of {len(both)} verdicts agree in status and kind")
     print("  " + ", ".join(f"{count} {status}" for status, count in both["status"].value_counts().items()))

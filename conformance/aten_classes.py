@@ -70,6 +70,10 @@ def promoted_dtype(op: Any, arguments: Mapping[str, Any], result: torch.Tensor) 
     asked = arguments.get("dtype") and result.element_size() > 2
     if pointwise and result.dtype == torch.bool and "other" in arguments:
         common = torch.result_type(arguments["self"], arguments["other"])
+    elif pointwise and ("out" in arguments or name != op.overloadpacket.__name__):
+        # It writes into a given tensor, whose dtype need not be the one that it computes in.
+        operands = [arguments[key] for key in ("self", "other") if key in arguments]
+        common = torch.result_type(*operands) if len(operands) == 2 else torch.bool
     elif (pointwise or name == "cat" or asked) and name != "_to_copy" and "mask" not in arguments:
         common = result.dtype
     else:

@@ -34,6 +34,7 @@ class CaseEvidence(DrawEvidence):
         super().__init__(tensors, eager)
         self._case, self._rules = case, rules
         self._computed = case.computation if rules is TORCH else case.op.dtypes.computation(case.typed, rules)
+        self._own_dtypes = case.op.dtypes.returns(self._computed)
         self._widest = _WIDEST[self._computed.category]
 
     @classmethod
@@ -45,7 +46,7 @@ class CaseEvidence(DrawEvidence):
         wide = draft._call(draft._promoted, draft._widest)
         results = [
             torch.from_numpy(convert(to_array(result), dtype)).to(torch_dtype(dtype)).reshape(result.shape)
-            for result, dtype in zip(wide, case.op.dtypes.results(case.typed, rules), strict=True)
+            for result, dtype in zip(wide, draft._own_dtypes, strict=True)
         ]
         return cls(case, tensors, results, rules), results
 
@@ -103,8 +104,9 @@ class CaseEvidence(DrawEvidence):
         return (results,) if isinstance(results, Tensor) else results
 
     def _evaluate(self, values: Values, dtype: DType) -> Results:
-        arrays = zip(map(to_array, self._call(values, dtype)), self.dtypes, strict=True)
-        return [array if result.inexact else convert(array, result) for array, result in arrays]
+        arrays = zip(map(to_array, self._call(values, dtype)), self._own_dtypes, self.dtypes, strict=True)
+        # The two dtypes differ where the result is written into a given tensor.
+        return [array if own.inexact else convert(convert(array, own), final) for array, own, final in arrays]
 
     def _map(self, change: Callable[[Array], Array]) -> Values:
         """The promoted operands, with each tensor's values changed."""

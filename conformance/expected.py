@@ -28,7 +28,7 @@ class Expected:
     error: Exception | None = None
     """Set if the call is invalid on this draw."""
     results: Sequence[Tensor] = ()
-    """The outputs, then any gradients, then the inputs if the call changes any."""
+    """The outputs, then any gradients, then the inputs if a user's function changes any."""
     outputs: int = 0
     evidence: DrawEvidence = field(init=False)
     from_eager: bool = True
@@ -46,11 +46,12 @@ class Expected:
             outputs = fn(*inputs)
             results = with_gradients(outputs, inputs)
         except Exception as error:
-            if subject.case and subject.case.declared_valid and lacks_kernel(error):
+            if subject.case and subject.case.declared_valid and subject.case.target is None and lacks_kernel(error):
                 return cls.by_rules(subject.case, draw, TORCH)
             return cls(draw, error.with_traceback(None))
         changes = [not pure and changed(before, after) for before, after in zip(draw.tensors, inputs, strict=True)]
-        results += inputs if any(changes) else ()
+        # A case that writes into a tensor returns that tensor, which is judged as its output.
+        results += inputs if any(changes) and not subject.case else ()
         expected = cls(draw, None, results, len(outputs), aliases=aliases(outputs, inputs), changes=changes)
         expected.evidence = subject.evidence(draw.tensors, results)
         return expected

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dtconform.conformance import shrinking, tasks
@@ -21,6 +23,14 @@ _LEAST_SECONDS, _MOST_SECONDS = 1.5, 15.0
 """How long one finding is shrunk for, whatever its share of the budget."""
 
 
+def _never_failing(step: Callable[[Finding], None], finding: Finding) -> None:
+    """The sweep's results are worth more than one finding's polish."""
+    try:
+        step(finding)
+    except Exception as error:
+        warnings.warn(f"could not look into {finding['call']}: {error!r}", RuntimeWarning, stacklevel=1)
+
+
 @dataclass
 class Investigation:
     ref: BackendRef
@@ -34,7 +44,7 @@ class Investigation:
         """Fill in what can be learnt of each finding. All are confirmed before any is shrunk."""
         self._waiting = len(findings)
         for step in (self._confirm, self._shrink):
-            for _ in self.workers.each(step, findings):
+            for _ in self.workers.each(partial(_never_failing, step), findings):
                 advance()
 
     def _confirm(self, finding: Finding) -> None:

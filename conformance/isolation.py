@@ -16,7 +16,7 @@ from typing import IO, Any, TypeVar
 
 import psutil
 
-from dtconform.reference.errors import UsageError
+from dtconform.reference.errors import OUR_FAULT, UsageError
 
 T = TypeVar("T")
 
@@ -29,14 +29,10 @@ class Death:
     """A child that gave no answer."""
 
     kind: str
-    """crash or timeout."""
+    """crash, timeout, or `OUR_FAULT` for an exception of our own code."""
     how: str
     stage: str
     last_words: str
-
-
-class ChildError(RuntimeError):
-    """An exception of our own code in the child, with its traceback as text."""
 
 
 def enter_stage(name: str) -> None:
@@ -84,8 +80,9 @@ def _child_main(work: Callable[[], Any], sender: Connection, log: IO[bytes]) -> 
         answer: tuple[bool, Any] = True, work()
     except UsageError as error:
         answer = False, error
-    except Exception:
-        answer = False, ChildError(traceback.format_exc())
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        answer = True, Death(OUR_FAULT, f"{error!r} at {place.filename}:{place.lineno}", OUR_FAULT, "")
     sender.send(answer)
     os._exit(0)
 

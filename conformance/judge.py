@@ -60,7 +60,7 @@ def judge(
         symptom = f"accepts a call that eager rejects ({generalise(why)})"
         return Judgement(Verdict("mismatch", "accepts-invalid", symptom, f"raises {why}", summarise(outputs)))
     try:
-        results = with_gradients(outputs, inputs) + (list(inputs) if any(expected.changes) else [])
+        results = with_gradients(outputs, inputs) + (list(inputs) if any(expected.changes) and not case else [])
     except Exception as error:
         return Judgement(judge_error(expected, Outcome(error=error, stage="backward")))
 
@@ -106,14 +106,14 @@ def _malformed(outputs: object, expected: Expected, backend: Backend) -> str | N
 def _judge_results(
     case: Case | None, expected: Expected, results: Sequence[Tensor], inputs: Sequence[Tensor], backend: Backend
 ) -> Judgement:
-    if not backend.promises.aliasing and any(expected.changes):
+    if not backend.promises.aliasing and any(expected.changes) and not case:
         results = results[: -len(inputs)]
     if verdict := next(_type_faults(expected, results), None):
         return Judgement(verdict)
     if backend.is_reference:
         faults = list(_rule_faults(case, results)) if case and case.declared_valid else []
     else:
-        faults = list(_memory_faults(expected, results, inputs, backend))
+        faults = list(_memory_faults(case, expected, results, inputs, backend))
     if not backend.promises.values:
         return Judgement(faults[0] if faults else Verdict("pass"))
     verdict, compared = judge_values(expected, results, backend)
@@ -139,13 +139,16 @@ def _layout_fault(index: int, shape: Sequence[int], want: Sequence[int], got: Se
 
 
 def _memory_faults(
-    expected: Expected, results: Sequence[Tensor], inputs: Sequence[Tensor], backend: Backend
+    case: Case | None, expected: Expected, results: Sequence[Tensor], inputs: Sequence[Tensor], backend: Backend
 ) -> Iterator[Verdict]:
     promises, outputs = backend.promises, results[: expected.outputs]
     if promises.values:
         for place, (before, after) in enumerate(zip(expected.draw.tensors, inputs, strict=True)):
             was, should = changed(before, after), expected.changes[place]
-            if was != should and (was or promises.aliasing):
+            # A target's new values are judged as the output's, and may rightly differ from eager's.
+            is_target = case is not None and place == case.target
+            left_out = promises.aliasing and not (is_target and 0 in aliases(outputs, [after]))
+            if was != should and (not is_target if was else left_out):
                 states = ("unchanged", "changed")
                 fault = Verdict("mismatch", "mutation", f"an input is {states[was]}", states[should], states[was])
                 fault.message, fault.witness = (f"input {place} is {states[was]} after the call", {"input": place})
@@ -170,7 +173,7 @@ def _memory_faults(
 
 def _rule_faults(case: Case, results: Sequence[Tensor]) -> Iterator[Verdict]:
     """Where eager departs from what its op declares."""
-    for index, (result, dtype) in enumerate(zip(results, case.op.dtypes.results(case.typed), strict=True)):
+    for index, (result, dtype) in enumerate(zip(results, case.result_dtypes, strict=True)):
         spec = TensorSpec.of(result)
         if spec.dtype is not dtype:
             yield _mismatch("dtype", "a dtype that breaks the op's rule", index, dtype, spec.dtype)

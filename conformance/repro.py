@@ -69,7 +69,7 @@ def reproduce(results: Results, identifier: str, backend: str | None = None) -> 
     with Workers(1) as workers:
         run = workers.call(tasks.script_of, BackendRef(row["backend"]), case)
     if run is None:
-        call = "fn(*inputs)" if len(case.op.dtypes.results(case.typed)) > 1 else "(fn(*inputs),)"
+        call = "fn(*inputs)" if len(case.result_dtypes) > 1 else "(fn(*inputs),)"
         run = _GENERIC_RUN.format(name=row["backend"], call=call)
     return _script(case, row, run, results.info)
 
@@ -98,11 +98,12 @@ def _find(results: Results, identifier: str, backend: str | None) -> Row:
 
 def _script(case: Case, row: Row, run: str, info: Mapping[str, Any]) -> str:
     witness, backend = json.loads(row["witness"] or "{}"), info["backends"][row["backend"]]
-    names, call = case.source(case.op.path)
+    names, call = case.source(case.callee[0])
     tensors = case.draw(witness.get("recipe", "plain"))
     made = [_tensor_source(*operand, backend["device"]) for operand in zip(names, case.tensors, tensors, strict=True)]
     body = "\n".join(
         [
+            run,
             f"def fn({', '.join(names)}):",
             f"    return {call}",
             "",
@@ -110,7 +111,6 @@ def _script(case: Case, row: Row, run: str, info: Mapping[str, Any]) -> str:
             textwrap.indent("\n".join(made), "    "),
             f"    return [{', '.join(names)}]",
             "",
-            run,
             _check_source(case, row, witness, info),
         ]
     )
@@ -159,7 +159,7 @@ def _check_source(case: Case, row: Row, witness: Mapping[str, Any], info: Mappin
             'except Exception as error:\n    print("rejected, as it should be:", error)\n'
             'else:\n    raise SystemExit(f"accepted a call that eager rejects, and returned {result}")\n'
         )
-    several = len(case.op.dtypes.results(case.typed)) > 1
+    several = len(case.result_dtypes) > 1
     lines = ["given = inputs()", "result = run(fn, *given)" + (f"[{int(witness.get('output', 0))}]" if several else "")]
     if kind == "dtype":
         lines.append(f"assert result.dtype == torch.{lookup(row['expected'])}, result.dtype")
@@ -172,6 +172,8 @@ def _check_source(case: Case, row: Row, witness: Mapping[str, Any], info: Mappin
         lines.append(f"storage, other = result.untyped_storage(), given[{int(witness['input'])}].untyped_storage()")
         lines.append("shares = storage is other or 0 != storage.data_ptr() == other.data_ptr()")
         lines.append(f"assert shares == {bool(witness['shares'])}, f'shares memory with its input: {{shares}}'")
+    elif kind == "mutation" and row["expected"] == "changed":
+        lines.append(f"torch.testing.assert_close(given[{int(witness['input'])}], result, equal_nan=True)")
     elif kind == "mutation":
         place = int(witness["input"])
         lines.append(f"after, before = given[{place}], inputs()[{place}]")

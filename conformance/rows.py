@@ -21,6 +21,8 @@ def describe_subject(subject: Subject) -> dict[str, Any]:
         "an empty operand": any(not spec.size for spec in specs),
         "a non-contiguous or offset operand": any(spec.layout != "contiguous" for spec in specs),
         "mixed dtypes": len({spec.dtype for spec in specs}) > 1,
+        "the in-place form": bool(subject.case and subject.case.in_place),
+        "out=": bool(subject.case and subject.case.out),
         **{f"{name}=": True for name in arguments},
         **{f"{name}={value!r}": True for name, value in arguments.items()},
     }

@@ -15,7 +15,7 @@ from hypothesis.errors import NoSuchExample
 from dtconform.conformance.backend import Backend, Outcome
 from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.expected import Expected
-from dtconform.conformance.isolation import ChildError, in_child
+from dtconform.conformance.isolation import in_child
 from dtconform.conformance.judge import judge
 from dtconform.conformance.judge_values import literal
 from dtconform.conformance.memory import replicate
@@ -180,12 +180,8 @@ class _Shrinker:
         if self._fault.kind != "value":
             return arrays
         deadline = max(self._deadline, time.monotonic() + 2)
-        with suppress(ChildError):
-            simpler = in_child(
-                lambda: _flatten_values(self._load(), case, arrays, self._best[1], deadline), self._timeout
-            )
-            arrays = simpler if isinstance(simpler, list) else arrays
-        return arrays
+        simpler = in_child(lambda: _flatten_values(self._load(), case, arrays, self._best[1], deadline), self._timeout)
+        return simpler if isinstance(simpler, list) else arrays
 
 
 def _flatten_values(backend: Backend, case: Case, arrays: list[Array], fault: Verdict, deadline: float) -> list[Array]:

@@ -63,7 +63,7 @@ class CaseSubject(Subject):
 
     def evidence(self, tensors: Sequence[Tensor], eager: Sequence[Tensor]) -> DrawEvidence:
         if self.case.declared_valid:
-            return CaseEvidence(self.case, tensors, eager)
+            return CaseEvidence(self.case.functional, tensors[: len(self.case.functional.tensors)], eager)
         return super().evidence(tensors, eager)
 
 

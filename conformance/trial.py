@@ -17,6 +17,7 @@ from dtconform.conformance.judge_values import Compared
 from dtconform.conformance.memory import replicate
 from dtconform.conformance.subjects import Subject
 from dtconform.conformance.verdict import Verdict, describe_error
+from dtconform.reference.errors import OUR_FAULT
 
 REFERENCE_STAGE = "eager"
 _JUDGING_STAGE = "judging its results"
@@ -32,6 +33,8 @@ class PackFailure:
 
 
 def verdict_of_death(death: Death) -> Verdict:
+    if death.kind == OUR_FAULT:
+        return Verdict("not-run", message=f"dtconform could not judge it: {death.how}", stage=OUR_FAULT)
     message = f"{death.how} in stage {death.stage}" + (f": {death.last_words}" if death.last_words else "")
     # A crash while judging is laid on the back end, whose results may point at freed memory; slowness is ours.
     if death.stage in (REFERENCE_STAGE, "start") or (death.stage, death.kind) == (_JUDGING_STAGE, "timeout"):
@@ -51,12 +54,9 @@ class Sheet:
         self.subject, self._backend = subject, backend
         wanted = subject.draws() if backend.promises.values else islice(subject.draws(), 1)
         example = Expected.of(subject, next(wanted), backend.promises.gradients)
+        pure = not any(example.changes) and not (subject.case and subject.case.target is not None)
         # Every eager result is taken before the back end can touch torch's global state.
-        rest = (
-            ()
-            if example.error
-            else (Expected.of(subject, draw, False, pure=not any(example.changes)) for draw in wanted)
-        )
+        rest = () if example.error else (Expected.of(subject, draw, False, pure) for draw in wanted)
         self.expected = [example, *(e for e in rest if not (e.error and unchecked_rejection(e, backend)))]
         self._verdicts: list[tuple[Verdict, Expected]] = []
         self._compared: list[Compared] = []

@@ -6,7 +6,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,9 @@ class Case:
     """Whether its one draw holds every value, or every pair of values, of the operands' dtypes."""
     values: tuple[tuple[Scalar, ...], ...] | None = None
     """The flat values of each tensor, if the case has these and no generated draws."""
+    in_place: bool = False
+    out: TensorSpec | None = None
+    """An `out=` argument. It is the last of `tensors`."""
     signature: Signature | None = field(default=None, compare=False)
     choices: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """With `signature`, how the case was built, so that it can be built again more simply."""
@@ -52,7 +55,28 @@ class Case:
 
     @cached_property
     def tensors(self) -> tuple[TensorSpec, ...]:
-        return tuple(operand for operand in self.operands if isinstance(operand, TensorSpec))
+        return tuple(operand for operand in (*self.operands, self.out) if isinstance(operand, TensorSpec))
+
+    @property
+    def target(self) -> int | None:
+        """Which of the tensors receives the result, if one does."""
+        return 0 if self.in_place else len(self.tensors) - 1 if self.out else None
+
+    @cached_property
+    def functional(self) -> Case:
+        """The same call with a result of its own."""
+        return self if self.target is None else replace(self, in_place=False, out=None)
+
+    @property
+    def result_dtypes(self) -> tuple[DType, ...]:
+        return self.op.dtypes.results(self.typed) if self.target is None else (self.tensors[self.target].dtype,)
+
+    @property
+    def callee(self) -> tuple[str, Callable[..., Any]]:
+        """The function that is called, and how a script names it."""
+        if self.in_place:
+            return f"torch.Tensor.{self.op.name}_", getattr(torch.Tensor, f"{self.op.name}_")
+        return self.op.path, self.op.function
 
     @cached_property
     def typed(self) -> TypedCall:
@@ -68,10 +92,13 @@ class Case:
 
     @cached_property
     def declared_valid(self) -> bool:
-        return self.op.accepts.holds(self.typed, self.computation)
+        castable = self.result_dtypes[0].category >= self.functional.result_dtypes[0].category
+        return castable and self.op.accepts.holds(self.typed, self.computation)
 
     def declared_strides(self, shape: Shape) -> Strides | None:
         """What the op's layout rule gives for a result of this shape."""
+        if self.target is not None:
+            return self.tensors[self.target].strides
         operands = [
             Strided(spec.shape, spec.strides, place >= self.op.dtypes.masks and spec.dtype is not self.computation)
             for place, spec in enumerate(self.tensors)
@@ -97,7 +124,8 @@ class Case:
         return _compile(self)
 
     def __call__(self, *tensors: torch.Tensor) -> Any:
-        return self.op.call(self.bind(tensors), self.arguments)
+        results = self.function()(*tensors)
+        return results if len(results) > 1 else results[0]
 
     def draw(self, recipe: str = "normal") -> tuple[torch.Tensor, ...]:
         """One set of input tensors."""
@@ -112,17 +140,19 @@ class Case:
         if self.op.inputs.listed:
             parts = [f"[{', '.join(parts)}]"]
         parts += [f"{name}={literal(name, value)}" for name, value in self.arguments.items()]
+        parts += [f"out={next(words)}"] if self.out else []
         return f"{callee}({', '.join(parts)})"
 
     def __repr__(self) -> str:
         words = [str(spec) for spec in self.tensors]
         if self.values:
             words = [f"{word} = {abbreviate(values)}" for word, values in zip(words, self.values, strict=True)]
-        return self.spell(self.op.name, words, lambda name, value: repr(value))
+        return self.spell(self.op.name + "_" * self.in_place, words, lambda name, value: repr(value))
 
     def to_json(self) -> str:
         content: dict[str, Any] = {"op": self.op.name, "operands": self.operands, "arguments": self.arguments}
-        extras = {"seed": self.seed, "exhaustive": self.exhaustive, "values": self.values}
+        extras: dict[str, Any] = {"seed": self.seed, "exhaustive": self.exhaustive, "values": self.values}
+        extras |= {"in_place": self.in_place, "out": self.out}
         content |= {name: value for name, value in extras.items() if value}
         return json.dumps(content, default=_encode, sort_keys=True, separators=(",", ":"))
 
@@ -144,8 +174,8 @@ class Case:
 def _compile(case: Case) -> Callable[..., tuple[torch.Tensor, ...]]:
     # Made from source, so that tracers meet literals, as they do in users' code and in reproductions.
     names, call = case.source("op")
-    several = len(case.op.dtypes.results(case.typed)) > 1
-    scope = {"op": case.op.function, "torch": torch, "inf": math.inf, "nan": math.nan}
+    several = len(case.result_dtypes) > 1
+    scope = {"op": case.callee[1], "torch": torch, "inf": math.inf, "nan": math.nan}
     return eval(f"lambda {', '.join(names)}: " + (f"tuple({call})" if several else f"({call},)"), scope)
 
 

@@ -13,6 +13,7 @@ from dtconform.opdb.entry import Op
 from dtconform.opdb.inputs import LEFT_OUT
 from dtconform.opdb.signatures import Signature
 from dtconform.opdb.tensors import TensorSpec, layouts_for
+from dtconform.opdb.writing import written_like
 
 
 class Topic(Enum):
@@ -116,5 +117,5 @@ def ladder(case: Case) -> list[Case]:
     geometries = case.op.inputs.geometries
     resizable = next(i for i, g in enumerate(geometries) if max(g.shapes[0], default=0) > 1)
     rungs = product((resizable, case.choices["geometry"]), (1, 2, 8, 16, 17, 32, 64), (False, True))
-    built = (build_case(case.op, case.signature, _Rung(case, *rung)) for rung in rungs)
+    built = (written_like(case, build_case(case.op, case.signature, _Rung(case, *rung))) for rung in rungs)
     return list({rung.id: rung for rung in built}.values())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ def geometry(*shapes: Shape, **arguments: Any) -> Geometry:
 SCALARS: Mapping[Category, tuple[Any, ...]] = {
     Category.BOOL: (True, False),
     Category.INTEGER: (2, 3, 0, 1, -1, -7, 300, 2049, 2**24 + 1, 2**40 + 3),
-    Category.FLOAT: (2.5, 0.1, 0.0, -0.0, 1.0, 0.5, -2.0, 1e-9, 1e5),
+    Category.FLOAT: (2.5, 0.1, 0.0, -0.0, 1.0, 0.5, -2.0, 1e-9, 1e5, math.inf),
     Category.COMPLEX: (0.1 + 2j, 2 + 0j, 0j),
 }
 """The first two of each kind are harmless to any op; the rest are identities, or beyond some dtype."""

@@ -14,6 +14,7 @@ from dtconform.opdb.choices import Choice, Chooser, Topic, build_case
 from dtconform.opdb.entry import Op
 from dtconform.opdb.signatures import Signature
 from dtconform.opdb.tensors import LAYOUTS, TensorSpec
+from dtconform.opdb.writing import writing_forms
 from dtconform.reference import dtypes as dt
 
 SIZES = {"quick": 6, "ci": 100, "full": None}
@@ -137,6 +138,8 @@ def _in_order(op: Op) -> Iterable[Case | None]:
     with_scalar = (s for s in signatures.every(forms) if s.form.count("S") == 1 and s.form.count("T") == 1)
     yield from _covering(op, [s for s in with_scalar if "Z" not in s.form and _is_valid(op, s)], Topic.SCALAR)
     yield from _exhaustive(op, uniform)
+    plain = (_case(op, s) for s in signatures.core(forms) if "Z" not in s.form)
+    yield from writing_forms([case for case in plain if case and case.declared_valid])
 
 
 def _distinct(cases: Iterable[Case | None]) -> Iterator[Case]:

@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
+OUR_FAULT = "dtconform"
+"""The stage of a case that our own code failed on."""
+
 
 class UsageError(ValueError):
     """The request cannot be carried out, and the message says why."""

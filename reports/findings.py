@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Any
 
@@ -15,8 +15,7 @@ from dtconform.reports.schema import JUDGED, LIST_SEPARATOR, Confirmed
 
 Row = dict[Any, Any]
 
-_FEWEST_FOR_A_TRAIT = 3
-"""Fewer cases share traits by chance."""
+_CHANCE = 0.01
 
 
 def _items(cell: str) -> list[str]:
@@ -30,11 +29,11 @@ def group_findings(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Row]]:
     findings, ids = [], dict[Any, str]()
     for (backend, op, kind), group in failed.groupby(["backend", "op", "kind"], sort=False):
         rows = [{"index": index, **row} for index, row in zip(group.index, group.to_dict("records"), strict=True)]
-        ordinary = _shared_traits(judged.get_group((backend, op)))
+        traits = list(judged.get_group((backend, op)))
         for key, cause, members in _by_cause(rows):
             finding = hashlib.sha256(f"{backend}|{op}|{kind}|{key}".encode()).hexdigest()[:8]
             ids |= {row["index"]: finding for row in members}
-            findings.append({**_describe(members, ordinary), "finding": finding, "cause": cause})
+            findings.append({**_describe(members, traits), "finding": finding, "cause": cause})
     return table.assign(finding=pd.Series([ids.get(i, "") for i in table.index], table.index, "str")), findings
 
 
@@ -54,12 +53,16 @@ def _by_cause(rows: Sequence[Row]) -> Iterator[tuple[str, str, list[Row]]]:
         yield symptom, "", members
 
 
-def _shared_traits(cells: Iterable[str]) -> list[str]:
-    first, *others = map(_items, set(cells))
-    return [trait for trait in first if all(trait in other for other in others)]
+def _telling_traits(members: Sequence[Row], judged: Sequence[str]) -> list[str]:
+    """The traits that all members have, and that so many of the op's cases would hardly share by chance."""
+    first, *others = (_items(row["traits"]) for row in members)
+    shared = [trait for trait in first if all(trait in other for other in others)]
+    rates = {trait: sum(trait in _items(cell) for cell in judged) / len(judged) for trait in shared}
+    telling = [trait for trait in shared if len(members) > 1 and rates[trait] ** len(members) < _CHANCE]
+    return [trait for trait in telling if not any(other.startswith(trait) and other != trait for other in telling)]
 
 
-def _describe(members: Sequence[Row], ordinary: Sequence[str]) -> Row:
+def _describe(members: Sequence[Row], judged: Sequence[str]) -> Row:
     symptom = Counter(row["symptom"] for row in members).most_common(1)[0][0]
     first = min(
         members,
@@ -72,10 +75,6 @@ def _describe(members: Sequence[Row], ordinary: Sequence[str]) -> Row:
         ),
     )
     dtypes = describe_dtypes([_items(row["operands"]) for row in members])
-    if len(members) >= _FEWEST_FOR_A_TRAIT:
-        traits = [trait for trait in _shared_traits([row["traits"] for row in members]) if trait not in ordinary]
-        traits = [t for t in traits if not any(other.startswith(t) and other != t for other in traits)]
-        if " with " in dtypes and "mixed dtypes" in traits:
-            traits.remove("mixed dtypes")
-        dtypes += f"; all with {' and '.join(sorted(traits))}" if traits else ""
+    if traits := [t for t in _telling_traits(members, judged) if not (t == "mixed dtypes" and " with " in dtypes)]:
+        dtypes += f"; all with {' and '.join(sorted(traits))}"
     return {**first, "cases": len(members), "dtypes": dtypes, "confirmed": Confirmed.UNTRIED, "shrunk": False}

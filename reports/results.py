@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from dtconform.reference.errors import OUR_FAULT
 from dtconform.reports import text
 from dtconform.reports.schema import JUDGED, STATUSES
 
@@ -38,13 +39,19 @@ class Results:
 
     @property
     def ok(self) -> bool:
-        """Nothing mismatched, and every back end was judged on something."""
-        return not (self.table["status"] == "mismatch").any() and not self.unjudged
+        """Nothing mismatched, every back end was judged on something, and dtconform itself never failed."""
+        return not (self.table["status"] == "mismatch").any() and not self.gaps()
+
+    def gaps(self) -> list[str]:
+        """What keeps a run without mismatches from being ok."""
+        ours = self.table[self.table["stage"] == OUR_FAULT]
+        failures = [f"{row.call} on {row.backend}: {row.message}" for row in ours.head(3).itertuples()]
+        return [text.nothing_judged(self.table, backend) for backend in self.unjudged] + failures
 
     def explain(self) -> str:
         """Every finding in full, and why nothing was judged where that is so."""
         blocks = [text.finding_block(finding, self.path) for finding in self.findings.to_dict("records")]
-        return "\n\n".join(blocks + [text.nothing_judged(self.table, backend) for backend in self.unjudged])
+        return "\n\n".join(blocks + self.gaps())
 
     def __bool__(self) -> bool:
         """As `ok`, so that `assert results` can fail."""

@@ -33,8 +33,8 @@ def print_summary(results: Results, console: Console, details: bool = False) -> 
             console.print(explanation, end="\n\n", soft_wrap=True)
     else:
         console.print(_findings_table(results.findings), "")
-        for backend in results.unjudged:
-            console.print(text.nothing_judged(results.table, backend), end="\n\n", soft_wrap=True)
+        for gap in results.gaps():
+            console.print(gap, end="\n\n", soft_wrap=True)
     console.print(_counts_table(results), "")
     mismatches = int(results.findings["cases"].sum())
     console.print(f"{text.plural(len(results.findings), 'finding')} in {text.plural(mismatches, 'mismatched case')}.")

@@ -1,5 +1,7 @@
 """Sweeps on the real compilers. The faults named here are those of torch 2.13 and ONNX Runtime 1.32."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from helpers import case, run_cli, run_python, tensor
@@ -26,6 +28,7 @@ def test_inductor(pack):
         case("remainder", I64, tensor("bool", 37)): "mismatch error",
         case("sum", tensor("f16", 3), dtype="bool"): "mismatch error",
         case("softmax", tensor("bf16", 5, 67), dim=1): "pass",
+        replace(case("add", F32, I32), out=tensor("f64", 37)): "pass",
         case("div", I64, I64, rounding_mode="trunc"): "mismatch crash",
         case("bitwise_and", F32, F32): "mismatch accepts-invalid",
         case("mm", tensor("f16", 2, 3), tensor("f32", 3, 2)): "pass",
@@ -40,6 +43,7 @@ def test_onnxruntime(pack):
         case("add", F32, I32): "pass",
         case("cat", tensor("bf16", 3, 2, layout="transposed"), tensor("bf16", 0, 2)): "pass",
         case("neg", tensor("c64", 37)): "pass",
+        replace(case("add", F32, I32), in_place=True): "pass",
         case("add", tensor("bf16", 37), tensor("bf16", 37)): "unsupported",
         case("lgamma", F32): "unsupported",
         case("rsub", tensor("i32"), 0.1): "mismatch error",

@@ -33,7 +33,7 @@ def test_one_cause_is_one_finding_and_another_is_another():
         row(2, traits="alpha="),
         row(7, kind="dtype", symptom="wrong dtype"),
         row(8, op="sub", causes="matches B"),
-        row(9, status="pass", kind="", symptom=""),
+        *(row(n, status="pass", kind="", symptom="") for n in range(9, 29)),
     ]
     table, findings = group_findings(results_frame(rows))
     assert [(f["op"], f["kind"], f["cause"], f["cases"], f["call"], f["dtypes"]) for f in findings] == [
@@ -42,4 +42,4 @@ def test_one_cause_is_one_finding_and_another_is_another():
         ("add", "dtype", "", 1, "call 7", "float16"),
         ("sub", "value", "matches B", 1, "call 8", "float16"),
     ]
-    assert list(table["finding"]) == [findings[i]["finding"] for i in (0, 0, 0, 1, 0, 2, 3)] + [""]
+    assert list(table["finding"]) == [findings[i]["finding"] for i in (0, 0, 0, 1, 0, 2, 3)] + [""] * 20

@@ -1,5 +1,7 @@
 """Verdicts on stand-ins for a compiler: right ones that differ from eager, and wrong ones."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -40,6 +42,8 @@ def sequential_sum(x):
     ("subject", "instead"),
     [
         (case("exp", F32), lambda x: x.double().exp().float()),
+        (replace(case("exp", F32), in_place=True), lambda x: x.copy_(x.double().exp())),
+        (replace(case("exp", F32), out=tensor("f64", 67)), lambda x, out: out.copy_(x.double().exp())),
         (case("tan", F32), lambda x: x.sin() / x.cos()),
         (case("erf", tensor("bf16", 67)), lambda x: x.double().erf().bfloat16()),
         (case("sum", F32), lambda x: sequential_sum(x.flip(0))),
@@ -70,6 +74,9 @@ def test_right_answers_pass(subject, instead):
         (case("clone", F32), lambda x: x, "alias", None),
         (case("flatten", F32), torch.clone, "alias", None),
         (case("neg", F32), lambda x: x.neg_().clone(), "mutation", None),
+        (replace(case("add", F32, F32), in_place=True), torch.add, "mutation", None),
+        (replace(case("add", F16, F32), in_place=True), lambda x, y: x.add_(y.half()), "value", None),
+        (replace(case("add", F32, F32), out=I32), lambda x, y, out: out.copy_(x + y), "accepts-invalid", None),
         (case("neg", F32), fail(ValueError("no")), "error", None),
         (case("neg", F32), lambda x: (-x, -x), "error", None),
         (case("neg", F32), lambda x: (-x).tolist(), "error", None),

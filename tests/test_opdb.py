@@ -37,12 +37,14 @@ def check_rules(case):
     try:
         results = case.function()(*case.draw("plain"))
     except (RuntimeError, IndexError) as error:
+        if case.target is not None and case.result_dtypes != case.functional.result_dtypes:
+            return False  # some ops cast their result into a target, and some refuse to
         assert not case.declared_valid or lacks_kernel(error) or any(w in str(error) for w in NOT_ABOUT_DTYPES), case
         return False
     if not case.declared_valid:
         assert case.op.name in LAX or not all(spec.size for spec in case.tensors), case
         return False
-    assert tuple(our_dtype(r.dtype) for r in results) == case.op.dtypes.results(case.typed), case
+    assert tuple(our_dtype(r.dtype) for r in results) == case.result_dtypes, case
     for result in results:
         strides = case.declared_strides(tuple(result.shape))
         assert strides is None or same_strides(result.shape, strides, result.stride()), case
@@ -54,7 +56,7 @@ def test_declared_rules_hold_on_every_case(op):
     quick, ci, full = (fixed_cases(op, profile) for profile in ("quick", "ci", "full"))
     assert [c.id for c in ci[: len(quick)]] == [c.id for c in quick]
     assert [c.id for c in full[: len(ci)]] == [c.id for c in ci]
-    assert len(quick) < len(ci) <= 100 and len(full) <= 2100
+    assert len(quick) < len(ci) <= 100 and len(full) <= 2250
     assert all(c.declared_valid for c in quick)
     assert sum(map(check_rules, full)) >= 60
     for place in range(len(op.inputs.forms[0].rstrip("D"))):
@@ -97,6 +99,14 @@ def test_in_full_each_argument_meets_mixed_dtypes():
     mixed = [c for c in fixed_cases(find_op("div"), "full") if len({s.dtype for s in c.tensors}) > 1]
     for mode in ("trunc", "floor"):
         assert len({c.signature for c in mixed if c.arguments.get("rounding_mode") == mode}) >= 20
+
+
+def test_full_has_in_place_and_out_forms_with_legal_and_illegal_dtypes():
+    cases = fixed_cases(find_op("add"), "full")
+    assert (
+        {c.declared_valid for c in cases if c.in_place} == {c.declared_valid for c in cases if c.out} == {True, False}
+    )
+    assert not any(c.out for c in fixed_cases(find_op("relu"), "full"))
 
 
 def test_exhaustive_cases_hold_every_value_and_pair():

@@ -67,6 +67,8 @@ class Jax(Backend):
         if case is None or case.op.name not in COUNTERPARTS:
             why = "only database ops have JAX counterparts" if case is None else "the op has no JAX counterpart"
             return Outcome(error=Unsupported(why), stage="trace")
+        if case.target is not None:
+            return Outcome(error=Unsupported("JAX writes into no array"), stage="trace")
         try:
             jax.eval_shape(partial(_call, case), *map(to_jax, program.inputs))
         except (TypeError, ValueError, IndexError, OverflowError, NotImplementedError) as error:

@@ -12,7 +12,6 @@ import onnx
 import onnx_ir
 import torch
 from torch import Tensor
-from torch.export.graph_signature import OutputKind
 from torch.onnx._internal.exporter import _core, _errors
 from torch.onnx._internal.fx.passes.type_promotion import _TypePromotionInterpreter
 
@@ -54,13 +53,14 @@ def export_pack(pack: Sequence[Program]) -> list[Exported | Outcome]:
             raise StageError(_failure(error)) from None
     assert program is not None and program.exported_program is not None
 
-    cutter, exported = _Cutter(program.model_proto), program.exported_program
-    outputs = zip(
-        exported.graph_signature.output_specs, exported.graph.output_node().args[0], cutter.outputs, strict=True
-    )
-    results = iter([(node, name) for spec, node, name in outputs if spec.kind is OutputKind.USER_OUTPUT])
+    # The function's own results come last, after any changed inputs.
+    cutter, traced_outputs = _Cutter(program.model_proto), program.exported_program.graph.output_node().args[0]
+    results = zip(traced_outputs[-sum(counts) :], cutter.outputs[-sum(counts) :], strict=False)
     models: list[Exported | Outcome] = []
     for count, (start, _) in zip(counts, spans(pack), strict=True):
+        if not count:
+            models.append(Outcome(error=Unsupported("the function returns nothing"), stage="export"))
+            continue
         nodes, names = zip(*(next(results) for _ in range(count)), strict=True)
         if failed := next((failures[node.name] for node in nodes if node.name in failures), None):
             models.append(_failure(failed))

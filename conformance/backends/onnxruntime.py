@@ -41,7 +41,7 @@ def run(fn, *inputs):
     module = type("Model", (torch.nn.Module,), {"forward": lambda self, *inputs: fn(*inputs)})()
     program = torch.onnx.export(module.eval(), inputs, dynamo=True, verbose=False)
     results = program(*(tensor.contiguous() for tensor in inputs))  # runs on ONNX Runtime
-    traced = program.exported_program.graph.output_node().args[0]
+    traced = program.exported_program.graph.output_node().args[0][-len(results):]
     results = [torch.view_as_complex(r) if t.meta["val"].is_complex() else r for r, t in zip(results, traced)]
     return results[0] if len(results) == 1 else results
 """
