@@ -180,6 +180,20 @@ class CaseEvidence(DrawEvidence):
         # The factor leaves room for integer scale arguments.
         return whole and 8 * bound * compute_type(self._computed).unit_roundoff < 1
 
+    @property
+    def _factors(self) -> list[float]:
+        """The sizes of an elementwise op's scale arguments."""
+        numbers = [value for value in self._case.arguments.values() if type(value) in (int, float)]
+        return [abs(value) for value in numbers] if self._case.op.inputs.elementwise else []
+
+    def undefined(self, index: int) -> Array | bool:
+        """The sign of a zero where a scaled operand underflows: a fused multiply and add keeps it."""
+        if not self._factors or not self._computed.inexact:
+            return False
+        sizes = np.abs(self._broadcast([values for values in self._promoted if values is not None]))
+        lost = (sizes > 0) & (sizes * min(self._factors) < compute_type(self._computed).smallest_subnormal)
+        return lost.any(axis=0) & (rule.round_to(self.wides[0][index], self.dtypes[index]) == 0)
+
     @np.errstate(all="ignore")
     def out_of_range(self, index: int) -> Array | bool:
         accuracy, computing = self._case.accuracy, compute_type(self._computed)
@@ -187,10 +201,9 @@ class CaseEvidence(DrawEvidence):
         if accuracy.accumulates:
             large = self._map(rule.at_least_one)
             beyond = ~np.isfinite(self._evaluate(large, computing)[index])
-        factors = [abs(value) for value in self._case.arguments.values() if type(value) in (int, float)]
-        if factors and self._case.op.inputs.elementwise:
+        if self._factors:
             # An operand times a scale factor may overflow on its own, unless the multiply and add are fused.
-            beyond = self._operand_scale() * max(factors) > computing.max
+            beyond = self._operand_scale() * max(self._factors) > computing.max
         if accuracy is Accuracy.SQUARING:
             largest = largest_finite(values for values in self._promoted if values is not None)
             beyond = beyond | rule.squares_out_of_range(largest, self._terms, self.wides[0][index], computing)

@@ -42,6 +42,13 @@ class Subject(ABC):
         return TracedEvidence(self.function(), tensors, eager)
 
 
+class _Unspecified(TracedEvidence):
+    """For a call that eager lets through although its op does not define it. Eager's values pass; none fail."""
+
+    def undefined(self, index: int) -> bool:
+        return True
+
+
 @dataclass(eq=False)
 class CaseSubject(Subject):
     case: Case
@@ -64,7 +71,7 @@ class CaseSubject(Subject):
     def evidence(self, tensors: Sequence[Tensor], eager: Sequence[Tensor]) -> DrawEvidence:
         if self.case.declared_valid:
             return CaseEvidence(self.case.functional, tensors[: len(self.case.functional.tensors)], eager)
-        return super().evidence(tensors, eager)
+        return _Unspecified(self.function(), tensors, eager)
 
 
 class FunctionSubject(Subject):
