@@ -32,10 +32,10 @@ def written_like(model: Case, case: Case) -> Case:
 
 
 def _takes_out(case: Case) -> bool:
-    """Some functions have an ATen `out` overload that Python cannot reach, so only a call can tell."""
+    """Python reaches only some of ATen's `out` overloads, so only a call can tell."""
     operands = case.bind(torch.ones(1, dtype=torch_dtype(spec.dtype)) for spec in case.tensors)
     try:
-        case.op.function(*operands, out=None)
+        case.op.function(*operands, out=torch.empty(1, dtype=torch_dtype(case.result_dtypes[0])))
     except TypeError:
         return False
     except RuntimeError:
@@ -48,11 +48,11 @@ def writing_forms(cases: Sequence[Case]) -> Iterator[Case]:
     cases = [case for case in cases if case.op.inputs.elementwise and case.computation in dt.STANDARD[1:]]
     if not cases or "dtype" in cases[0].arguments:
         return
-    has_in_place, has_out = hasattr(torch.Tensor, f"{cases[0].op.name}_"), _takes_out(cases[0])
+    has_in_place = hasattr(torch.Tensor, f"{cases[0].op.name}_")
     for turn, case in enumerate(cases):
         first, (result,) = case.operands[0], case.op.dtypes.results(case.typed)
         if has_in_place and isinstance(first, TensorSpec) and first.shape and first.layout != "expanded":
             yield replace(case, in_place=True)
-        if has_out:
+        if _takes_out(case):
             others = [d for d in _OTHER_OUTS[result.category] if result.bits != 16 or d is not dt.FLOAT64]
             yield with_out(case, result if turn % 2 else others[turn // 2 % len(others)])

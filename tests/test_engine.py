@@ -85,8 +85,9 @@ def test_what_dynamo_never_compiles_does_not_pass(monkeypatch):
 
 def test_more_compilations_than_dynamos_recompile_limit_all_reach_the_compiler():
     results = dtconform.run("unruly:faulty", "sin", dtypes="half", profile="full", pack=False, shrink=False, jobs=1)
-    assert len(results.table) > 2 * torch._dynamo.config.recompile_limit
-    assert set(results.table["kind"]) == {"dtype"} and len(results.findings) == 1
+    planted = results.table[~results.table["traits"].str.contains("out=|in-place")]
+    assert len(planted) > 2 * torch._dynamo.config.recompile_limit
+    assert set(planted["kind"]) == {"dtype"} and len(results.findings) == 1
 
 
 def test_a_back_end_with_threads_of_its_own_and_no_telemetry(monkeypatch):

@@ -60,7 +60,7 @@ def test_declared_rules_hold_on_every_case(op):
     assert all(c.declared_valid for c in quick)
     assert sum(map(check_rules, full)) >= 60
     for place in range(len(op.inputs.forms[0].rstrip("D"))):
-        seen = {c.operands[place].dtype for c in ci if isinstance(c.operands[place], TensorSpec)}
+        seen = {o.dtype for c in ci for o in c.operands[place : place + 1] if isinstance(o, TensorSpec)}
         assert seen == set(dt.STANDARD) or op.inputs.forms[0][place] == "M"
 
 

@@ -80,7 +80,7 @@ class Faults(torch.fx.Interpreter):
         if target is torch.ceil and x.dtype == torch.float16:
             raise ValueError("no")
         result = target(*args, **kwargs)
-        if x.dtype != torch.float16:
+        if x.dtype != torch.float16 or "out" in kwargs:
             return result
         faults = {
             torch.sin: lambda: result.float(),
