@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import mmap
 import multiprocessing
 import os
@@ -74,6 +75,7 @@ def in_child(work: Callable[[], T], timeout: float) -> T | Death:
 
 def _child_main(work: Callable[[], Any], sender: Connection, log: IO[bytes]) -> None:
     os.setpgid(0, 0)
+    faulthandler.disable()  # its dump would bury the back end's own last words
     for stream in (1, 2):
         os.dup2(log.fileno(), stream)
     try:
