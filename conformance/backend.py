@@ -48,7 +48,7 @@ class Program:
     fn: Callable[..., Any]
     """A function of tensors that returns a flat tuple of tensors."""
     inputs: tuple[Tensor, ...]
-    """Example inputs. Every draw has their dtypes, shapes and strides."""
+    """Example inputs. Every draw has their dtypes and, outside the `dynamic` mode, their shapes and strides."""
     case: Case | None = None
     """None for a user's function."""
 
@@ -98,6 +98,8 @@ class Backend(ABC):
     device: str = "cpu"
     """Where its inputs are put."""
     pack_size: int = 64
+    dynamic_shapes: bool = False
+    """Whether it takes cases of the `dynamic` mode, whose draws differ in size."""
     is_reference: bool = False
     """True for eager on the CPU alone, which is judged against the declared rules and not against itself."""
 

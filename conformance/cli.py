@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from dtconform.conformance.dtype_checker.commands import COMMANDS
 from dtconform.reference.errors import UsageError
 
 _DEFAULT_RUNS = Path("dtconform-runs")
@@ -41,6 +42,10 @@ class _Commands(click.Group):
 @click.version_option(package_name="dtconform")
 def main() -> None:
     """Find dtype, layout and value faults in PyTorch and its compilers."""
+
+
+for _command in COMMANDS:
+    main.add_command(_command)
 
 
 @main.command()

@@ -45,6 +45,8 @@ class Case:
     in_place: bool = False
     out: TensorSpec | None = None
     """An `out=` argument. It is the last of `tensors`."""
+    mode: str = ""
+    """One of `reference.calls.MODES`, or none."""
     signature: Signature | None = field(default=None, compare=False)
     choices: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """With `signature`, how the case was built, so that it can be built again more simply."""
@@ -56,6 +58,16 @@ class Case:
     @cached_property
     def tensors(self) -> tuple[TensorSpec, ...]:
         return tuple(operand for operand in (*self.operands, self.out) if isinstance(operand, TensorSpec))
+
+    @property
+    def form(self) -> str:
+        """One of `reference.calls.FORMS`."""
+        return "in-place" if self.in_place else "out" if self.out else "function"
+
+    @property
+    def chain_kind(self) -> str:
+        """One of `reference.calls.CHAINS`, or empty for a call of one op."""
+        return ""
 
     @property
     def target(self) -> int | None:
