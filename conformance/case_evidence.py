@@ -14,19 +14,24 @@ from torch import Tensor
 
 from dtconform.conformance.evidence import DrawEvidence, Results, differences, largest_finite
 from dtconform.opdb.case import Case
-from dtconform.opdb.tensors import TensorSpec, to_array, torch_dtype
+from dtconform.opdb.tensors import TensorSpec, default_dtype, to_array, torch_dtype
 from dtconform.reference import accuracy as rule
 from dtconform.reference import dtypes as dt
 from dtconform.reference.accuracy import Accuracy, Array, compute_type
+from dtconform.reference.calls import DEFAULT_FLOAT64
 from dtconform.reference.casts import convert
 from dtconform.reference.dtypes import Category, DType
 from dtconform.reference.promotion import TORCH, Promotion
+from dtconform.reference.typing_rules import for_each_result
 
-_WIDEST = (dt.BOOL, dt.INT64, dt.FLOAT64, dt.COMPLEX128)
 _LONGEST_VECTOR = 128
 
 Values = Sequence[Array | None]
 """The flat values of each operand, scalars included; None for an absent one."""
+
+
+def _numbers(tensor: Tensor) -> Array:
+    return to_array(tensor).view(np.uint64) if tensor.dtype is torch.uint64 else to_array(tensor)
 
 
 class CaseEvidence(DrawEvidence):
@@ -34,8 +39,8 @@ class CaseEvidence(DrawEvidence):
         super().__init__(tensors, eager)
         self._case, self._rules = case, rules
         self._computed = case.computation if rules is TORCH else case.op.dtypes.computation(case.typed, rules)
-        self._own_dtypes = case.op.dtypes.returns(self._computed)
-        self._widest = _WIDEST[self._computed.category]
+        self._own_dtypes = case.op.dtypes.returns(self._computed, case.typed)
+        self._widest = dt.UINT64 if self._computed is dt.UINT64 else dt.WIDEST[self._computed.category]
 
     @classmethod
     def without_eager(
@@ -46,7 +51,7 @@ class CaseEvidence(DrawEvidence):
         wide = draft._call(draft._promoted, draft._widest)
         results = [
             torch.from_numpy(convert(to_array(result), dtype)).to(torch_dtype(dtype)).reshape(result.shape)
-            for result, dtype in zip(wide, draft._own_dtypes, strict=True)
+            for result, dtype in zip(wide, for_each_result(draft._own_dtypes), strict=False)
         ]
         return cls(case, tensors, results, rules), results
 
@@ -58,7 +63,7 @@ class CaseEvidence(DrawEvidence):
 
     @cached_property
     def _given(self) -> Values:
-        operands = self._case.bind(map(to_array, self.tensors))
+        operands = self._case.bind(map(_numbers, self.tensors))
         return [
             o if o is None or isinstance(o, np.ndarray) else np.array([int(o) if isinstance(o, bool) else o])
             for o in operands
@@ -68,9 +73,9 @@ class CaseEvidence(DrawEvidence):
         """The operands after promotion."""
         entered = []
         for place, (values, operand) in enumerate(zip(self._given, self._case.operands, strict=True)):
-            if values is not None and place >= self._case.op.dtypes.masks:
+            if values is not None and place not in self._case.typed.selectors:
                 scalar = not (isinstance(operand, TensorSpec) and operand.shape)
-                unrounded = scalar and wide_scalars and self._computed.inexact
+                unrounded = ((scalar and wide_scalars) or self._case.op.mixed_precision) and self._computed.inexact
                 target = compute_type(self._computed) if unrounded else self._computed
                 values = convert(convert(values, via) if via else values, target)
             entered.append(values)
@@ -83,28 +88,34 @@ class CaseEvidence(DrawEvidence):
     def _call(self, values: Values, dtype: DType) -> Sequence[Tensor]:
         """The op on contiguous operands of one dtype."""
         case = self._case
+        if not case.op.widens:
+            return case.function()(*(tensor.contiguous() for tensor in self.tensors))
         operands: list[Any] = []
+        selectors = case.typed.selectors
         for place, (array, operand) in enumerate(zip(values, case.operands, strict=True)):
             if array is None:
                 operands.append(None)
             elif isinstance(operand, TensorSpec):
-                held = dt.BOOL if place < case.op.dtypes.masks else dtype
+                held = operand.dtype if place in selectors else dtype
                 operands.append(torch.from_numpy(array).to(torch_dtype(held)).reshape(operand.shape))
             else:
                 operands.append(bool(array[0]) if dtype is dt.BOOL else array[0].item())
         arguments = {name: dtype if name == "dtype" else value for name, value in case.arguments.items()}
-        if not any(isinstance(o, Tensor) for o in operands[case.op.dtypes.masks :]):
+        if not case.anchor and not any(isinstance(o, Tensor) for p, o in enumerate(operands) if p not in selectors):
             operands[-1] = torch.tensor(operands[-1], dtype=torch_dtype(dtype))
         try:
-            results = case.op.call(operands, arguments)
+            # A factory without dtype= makes the default one.
+            with default_dtype(DEFAULT_FLOAT64 if dtype.real is dt.FLOAT64 else ""):
+                results = case.op.call(operands, arguments)
         except NotImplementedError:
-            if dtype is not dt.BOOL:
+            if dtype not in (dt.BOOL, dt.UINT64):
                 raise
             return self._call(values, dt.INT64)
         return (results,) if isinstance(results, Tensor) else results
 
     def _evaluate(self, values: Values, dtype: DType) -> Results:
-        arrays = zip(map(to_array, self._call(values, dtype)), self._own_dtypes, self.dtypes, strict=True)
+        results = map(to_array, self._call(values, dtype))
+        arrays = zip(results, for_each_result(self._own_dtypes), self.dtypes, strict=False)
         # The two dtypes differ where the result is written into a given tensor.
         return [array if own.inexact else convert(convert(array, own), final) for array, own, final in arrays]
 
@@ -119,8 +130,8 @@ class CaseEvidence(DrawEvidence):
     def wides(self) -> Sequence[Results]:
         readings = [self._promoted]
         wider = any(o.dtype.real.bits >= 32 and o.dtype.real is not dt.FLOAT32 for o in self._case.typed.given)
-        if self._computed.inexact and self._computed.real.bits == 16 and wider:
-            # torch casts to 16-bit floats through float32, and so rounds twice.
+        if self._computed.inexact and self._computed.real.bits <= 16 and wider:
+            # torch casts to narrow floats through float32, and so rounds twice.
             readings.append(self._entering(self._case.op.wide_scalars, via=compute_type(self._computed)))
         if "dtype" in self._case.arguments and self._computed.real.bits == 16 and not self.accuracy(0).exact:
             # The cast that dtype= asks for gives a 16-bit intermediate, which may be kept wide.
@@ -150,9 +161,11 @@ class CaseEvidence(DrawEvidence):
         """Eager with every element in a whole vector, or with none: the two paths can disagree."""
         shape, operands = self._eager[0].shape, []
         size = math.prod(shape)
-        for place, tensor in enumerate(self.tensors):
+        for place, tensor in enumerate(self._case.bind(self.tensors)):
+            if not isinstance(tensor, Tensor):
+                continue
             if tensor.ndim:
-                tensor = tensor if place < self._case.op.dtypes.masks else tensor.to(torch_dtype(self._computed))
+                tensor = tensor if place in self._case.typed.selectors else tensor.to(torch_dtype(self._computed))
                 spread = tensor.new_ones(stride * (size + -size % _LONGEST_VECTOR))[::stride]
                 spread[:size] = tensor.expand(shape).reshape(-1)
                 tensor = spread
@@ -169,7 +182,8 @@ class CaseEvidence(DrawEvidence):
         rng, size = np.random.default_rng(0), step or rule.probe_step(self._computed, self._terms)
         for probe in range(rule.PROBES):
             values = self._map(lambda array: rule.perturb(array, size, probe, rng))  # noqa: B023
-            yield differences(self._evaluate(values, compute_type(self._computed)), self.wides[0])
+            with suppress(RuntimeError):  # a probe may leave the op's domain
+                yield differences(self._evaluate(values, compute_type(self._computed)), self.wides[0])
 
     def _sums_small_integers(self) -> bool:
         if self._case.accuracy is not Accuracy.SUMMING:

@@ -16,10 +16,12 @@ from dtconform.opdb.case import Case
 from dtconform.opdb.draws import Draw
 from dtconform.reference.promotion import TORCH, Promotion
 
+_NO_KERNEL = ("not implemented for", "Could not run")
+
 
 def lacks_kernel(error: BaseException) -> bool:
     """Whether torch raised for want of a kernel for some dtype or device."""
-    return "not implemented for" in str(error) or "Could not run" in str(error)
+    return any(words in str(error) for words in _NO_KERNEL)
 
 
 @dataclass
@@ -46,8 +48,9 @@ class Expected:
             outputs = fn(*inputs)
             results = with_gradients(outputs, inputs)
         except Exception as error:
-            if subject.case and subject.case.declared_valid and subject.case.target is None and lacks_kernel(error):
-                return cls.by_rules(subject.case, draw, TORCH)
+            case = subject.case
+            if case and case.follows_rules and case.declared_valid and case.target is None and lacks_kernel(error):
+                return cls.by_rules(case, draw, TORCH)
             return cls(draw, error.with_traceback(None))
         changes = [not pure and changed(before, after) for before, after in zip(draw.tensors, inputs, strict=True)]
         # A case that writes into a tensor returns that tensor, which is judged as its output.

@@ -161,15 +161,16 @@ def _other_types(case: Case | None, tensors: Sequence[Tensor]) -> list[DType]:
 
 
 def _computed_in(subject: Subject, dtype: DType, expected: Expected, index: int) -> Array:
-    case, fn, masks = subject.case, subject.function(), 0
+    case, fn, kept = subject.case, subject.function(), list[int]()
     if case:
-        masks = case.op.dtypes.masks
+        places = case.bind(range(len(case.tensors)))
+        kept = [places[place] for place in case.typed.selectors]
         if "dtype" in case.arguments:
             fn = replace(case, arguments={**case.arguments, "dtype": dtype}).function()
     tensors = expected.draw.tensors
     if not dtype.inexact and not all(np.isfinite(to_array(tensor)).all() for tensor in tensors):
         raise ValueError("the cast is undefined")
-    cast = [t if place < masks else t.detach().to(torch_dtype(dtype), copy=True) for place, t in enumerate(tensors)]
+    cast = [t if place in kept else t.detach().to(torch_dtype(dtype), copy=True) for place, t in enumerate(tensors)]
     if dtype in (dt.INT32, dt.INT64) and (case is None or case.op.domain) and (cast[0] == dtype.min).any():
         raise ValueError("dividing this by -1 would kill the process")
     result = fn(*cast)[index]

@@ -10,14 +10,16 @@ from torch import Tensor
 
 from dtconform.conformance.backend import Backend, Outcome, Unsupported
 from dtconform.conformance.expected import Expected, lacks_kernel
-from dtconform.conformance.gradients import with_gradients
+from dtconform.conformance.gradients import Call, with_gradients
 from dtconform.conformance.judge_values import Compared, judge_values
 from dtconform.conformance.memory import aliases, changed
 from dtconform.conformance.verdict import Verdict, describe_error, generalise
 from dtconform.opdb.case import Case
 from dtconform.opdb.tensors import TensorSpec
+from dtconform.reference.accuracy import Accuracy
 from dtconform.reference.layouts import same_strides
 from dtconform.reference.promotion import RULES, PromotionError
+from dtconform.reference.typing_rules import for_each_result
 
 
 @dataclass
@@ -45,14 +47,23 @@ def unchecked_rejection(expected: Expected, backend: Backend) -> str | None:
     return None
 
 
+def call_of(outcome: Outcome, given: Sequence[Tensor]) -> Call:
+    outputs = [outcome.outputs] if isinstance(outcome.outputs, Tensor) else outcome.outputs
+    return outputs, given if outcome.inputs is None else outcome.inputs
+
+
 def judge(
-    case: Case | None, expected: Expected, outcome: Outcome, given: Sequence[Tensor], backend: Backend
+    case: Case | None,
+    expected: Expected,
+    outcome: Outcome,
+    given: Sequence[Tensor],
+    backend: Backend,
+    gradients: Sequence[Tensor] | None = None,
 ) -> Judgement:
-    """`given` are the replicas of the draw that the back end ran on."""
+    """`given` are the replicas of the draw that the back end ran on. `gradients` are taken here unless given."""
     if outcome.error is not None:
         return Judgement(judge_error(expected, outcome))
-    inputs = given if outcome.inputs is None else outcome.inputs
-    outputs = [outcome.outputs] if isinstance(outcome.outputs, Tensor) else outcome.outputs
+    outputs, inputs = call_of(outcome, given)
     if complaint := _malformed(outputs, expected, backend):
         return Judgement(Verdict("mismatch", "error", generalise(complaint), "tensors", complaint, complaint, "run"))
     if expected.error is not None:
@@ -60,12 +71,18 @@ def judge(
         symptom = f"accepts a call that eager rejects ({generalise(why)})"
         return Judgement(Verdict("mismatch", "accepts-invalid", symptom, f"raises {why}", summarise(outputs)))
     try:
-        results = with_gradients(outputs, inputs) + (list(inputs) if any(expected.changes) and not case else [])
+        results = with_gradients(outputs, inputs) if gradients is None else [*outputs, *gradients]
     except Exception as error:
         return Judgement(judge_error(expected, Outcome(error=error, stage="backward")))
+    results += inputs if any(expected.changes) and not case else ()
 
     judgement = _judge_results(case, expected, results, inputs, backend)
-    if case and backend.promises.promotion != "torch" and judgement.verdict.kind in ("dtype", "value"):
+    if (
+        case
+        and case.follows_rules
+        and backend.promises.promotion != "torch"
+        and judgement.verdict.kind in ("dtype", "value")
+    ):
         judgement = _by_other_rules(case, expected, results, inputs, backend) or judgement
     if not outcome.taken and judgement.verdict.status != "mismatch":
         judgement.verdict = Verdict("fallback", message="the result is right, but the compiler never took the call")
@@ -111,11 +128,13 @@ def _judge_results(
     if verdict := next(_type_faults(expected, results), None):
         return Judgement(verdict)
     if backend.is_reference:
-        faults = list(_rule_faults(case, results)) if case and case.declared_valid else []
+        faults = list(_rule_faults(case, results)) if case and case.follows_rules and case.declared_valid else []
     else:
         faults = list(_memory_faults(case, expected, results, inputs, backend))
     if not backend.promises.values:
         return Judgement(faults[0] if faults else Verdict("pass"))
+    if case and case.accuracy is Accuracy.RANDOM:
+        return Judgement(faults[0] if faults else Verdict("pass", message="its values are not compared"))
     verdict, compared = judge_values(expected, results, backend)
     return Judgement(min([*faults, verdict], key=lambda v: v.rank), compared)
 
@@ -173,7 +192,7 @@ def _memory_faults(
 
 def _rule_faults(case: Case, results: Sequence[Tensor]) -> Iterator[Verdict]:
     """Where eager departs from what its op declares."""
-    for index, (result, dtype) in enumerate(zip(results, case.result_dtypes, strict=True)):
+    for index, (result, dtype) in enumerate(zip(results, for_each_result(case.result_dtypes), strict=False)):
         spec = TensorSpec.of(result)
         if spec.dtype is not dtype:
             yield _mismatch("dtype", "a dtype that breaks the op's rule", index, dtype, spec.dtype)

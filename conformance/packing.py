@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -10,8 +11,10 @@ from typing import Any, TypeVar
 from dtconform.conformance.backend import Backend
 from dtconform.conformance.isolation import Death, in_child
 from dtconform.conformance.subjects import Subject
-from dtconform.conformance.trial import PackFailure, run_trial, salvage, triage, verdict_of_death
+from dtconform.conformance.triage import triage
+from dtconform.conformance.trial import PackFailure, run_trial, salvage, verdict_of_death
 from dtconform.conformance.verdict import Verdict
+from dtconform.opdb.source import AUTOCAST
 from dtconform.reference.dtypes import FLOAT64
 from dtconform.reference.promotion import Form, Operand
 
@@ -27,6 +30,11 @@ def split(items: Sequence[T], parts: int) -> list[Sequence[T]]:
     return [items[len(items) * i // parts : len(items) * (i + 1) // parts] for i in range(parts)]
 
 
+def _setting(subject: Subject) -> str:
+    """A mode that holds for a whole compilation, so that its cases cannot share one with others."""
+    return "" if subject.mode in AUTOCAST else subject.mode
+
+
 def kinship(subject: Subject) -> tuple[Any, ...]:
     """Cases that fail a pack are alike in op and dtypes, so this order spoils the fewest packs."""
     if subject.case is None:
@@ -35,7 +43,7 @@ def kinship(subject: Subject) -> tuple[Any, ...]:
     # Dynamo takes a 0-d float64 tensor for a Python float at first, and then traces the whole pack again.
     retraced = Operand(FLOAT64, Form.ZERO_DIM) in case.typed.given
     dtypes = sorted(operand.dtype.name for operand in case.typed.given)
-    return not case.declared_valid, retraced, subject.op, case.computation.name, *dtypes
+    return _setting(subject), not case.declared_valid, retraced, subject.op, case.computation.name, *dtypes
 
 
 class Packer:
@@ -47,13 +55,13 @@ class Packer:
         self._seconds: dict[str, float] = {}
 
     def judge(self, subjects: Sequence[Subject]) -> list[Verdict]:
-        kinds: dict[str, list[Subject]] = {"valid": [], "risky": [], "alone": []}
+        kinds: dict[tuple[str, str], list[Subject]] = defaultdict(list)
         for subject, sorted_ in zip(subjects, self._triage(subjects), strict=True):
             if isinstance(sorted_, Verdict):
                 self._verdicts[subject.id] = sorted_
             else:
-                kinds[sorted_].append(subject)
-        for kind, members in kinds.items():
+                kinds[sorted_, _setting(subject)].append(subject)
+        for (kind, _), members in kinds.items():
             size = 1 if kind == "alone" else self._pack_size
             for pack in split(members, -(-len(members) // size)):
                 if failure := self._try(pack):

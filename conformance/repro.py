@@ -16,9 +16,13 @@ from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.judge_values import literal
 from dtconform.conformance.verdict import ZERO_SIGN
 from dtconform.conformance.workers import Workers
-from dtconform.opdb.case import Case, python_literal
-from dtconform.opdb.registry import find_op
+from dtconform.opdb.case import Case
+from dtconform.opdb.library import home_of
+from dtconform.opdb.registry import find_op, is_built_in
+from dtconform.opdb.sizes import sized_like
+from dtconform.opdb.source import callee_of, definition, python_literal
 from dtconform.opdb.tensors import TensorSpec, to_array
+from dtconform.reference.calls import BACKWARD, DEFAULT_FLOAT64, DYNAMIC
 from dtconform.reference.dtypes import lookup
 from dtconform.reference.errors import UsageError
 from dtconform.reports.results import Results
@@ -39,6 +43,17 @@ def run(fn, *inputs):
         raise outcome.error
     results = outcome.outputs
     return results if isinstance(results, torch.Tensor) or len(results) > 1 else results[0]
+"""
+
+_WITH_GRADIENTS = """\
+forward = run
+
+def run(fn, *inputs):
+    outputs = forward(fn, *inputs)
+    outputs = [outputs] if isinstance(outputs, torch.Tensor) else list(outputs)
+    ends = [out for out in outputs if out.requires_grad]
+    weights = [(torch.arange(out.numel(), device=out.device) % 3 + 1).reshape(out.shape).to(out.dtype) for out in ends]
+    return [*outputs, *torch.autograd.grad(ends, [x for x in inputs if x.requires_grad], weights)]
 """
 
 _IN_A_CHILD = """\
@@ -69,7 +84,7 @@ def reproduce(results: Results, identifier: str, backend: str | None = None) -> 
     with Workers(1) as workers:
         run = workers.call(tasks.script_of, BackendRef(row["backend"]), case)
     if run is None:
-        call = "fn(*inputs)" if len(case.result_dtypes) > 1 else "(fn(*inputs),)"
+        call = "fn(*inputs)" if case.op.dtypes.several else "(fn(*inputs),)"
         run = _GENERIC_RUN.format(name=row["backend"], call=call)
     return _script(case, row, run, results.info)
 
@@ -98,27 +113,21 @@ def _find(results: Results, identifier: str, backend: str | None) -> Row:
 
 def _script(case: Case, row: Row, run: str, info: Mapping[str, Any]) -> str:
     witness, backend = json.loads(row["witness"] or "{}"), info["backends"][row["backend"]]
-    names, call = case.source(case.callee[0])
-    tensors = case.draw(witness.get("recipe", "plain"))
-    made = [_tensor_source(*operand, backend["device"]) for operand in zip(names, case.tensors, tensors, strict=True)]
-    body = "\n".join(
-        [
-            run,
-            f"def fn({', '.join(names)}):",
-            f"    return {call}",
-            "",
-            "def inputs():",
-            textwrap.indent("\n".join(made), "    "),
-            f"    return [{', '.join(names)}]",
-            "",
-            _check_source(case, row, witness, info),
-        ]
-    )
-    imports = ["import multiprocessing"] * ("multiprocessing." in body)
+    example = case.op.recipes[0]
+    parts = ["torch.set_default_dtype(torch.float64)\n"] * (case.mode == DEFAULT_FLOAT64)
+    parts += [run, definition(case, callee_of(case))]
+    parts.append(_inputs_source("inputs", case, witness.get("recipe", example), backend["device"]))
+    if case.mode == DYNAMIC:
+        parts.append(_inputs_source("example", case, example, backend["device"]))
+        parts.append("run(fn, *example())  # the sizes that it is compiled with\n")
+    if case.mode == BACKWARD:
+        parts.append(_WITH_GRADIENTS)
+    body = "\n".join([*parts, _check_source(case, row, witness, info)])
+    imports = [f"import {module}" for module in ("multiprocessing", "operator") if f"{module}." in body]
     if constants := sorted(set(re.findall(r"\b(?:inf|nan)\b(?!\()", body))):
         imports.append(f"from math import {', '.join(constants)}")
-    if not case.op.path.startswith("torch."):
-        imports.append(f"import {case.op.function.__module__}")
+    if not is_built_in(case.op) and (home := home_of(case.op.function)):
+        imports.append(f"import {home}")
     header = [
         f"{row['op']} on {row['backend']}: {headline(row)}",
         f"Expected {row['expected']}; got {row['actual']}",
@@ -127,6 +136,15 @@ def _script(case: Case, row: Row, run: str, info: Mapping[str, Any]) -> str:
     ]
     comments = [f"# {line}" for text in header for line in textwrap.wrap(printable(text), 110)]
     return "\n".join([*comments, *imports, "import torch", "", body])
+
+
+def _inputs_source(function: str, case: Case, recipe: str, device: str) -> str:
+    tensors = case.draw(recipe)
+    names = [f"x{place}" for place in range(len(tensors))]
+    specs = sized_like(case, tensors).tensors
+    lines = [_tensor_source(*operand, device) for operand in zip(names, specs, tensors, strict=True)]
+    given = [name + ".requires_grad_()" * spec.requires_grad for name, spec in zip(names, specs, strict=True)]
+    return f"def {function}():\n" + textwrap.indent("\n".join([*lines, f"return [{', '.join(given)}]\n"]), "    ")
 
 
 def _tensor_source(name: str, spec: TensorSpec, tensor: torch.Tensor, device: str) -> str:
@@ -159,7 +177,7 @@ def _check_source(case: Case, row: Row, witness: Mapping[str, Any], info: Mappin
             'except Exception as error:\n    print("rejected, as it should be:", error)\n'
             'else:\n    raise SystemExit(f"accepted a call that eager rejects, and returned {result}")\n'
         )
-    several = len(case.result_dtypes) > 1
+    several = case.op.dtypes.several or case.mode == BACKWARD
     lines = ["given = inputs()", "result = run(fn, *given)" + (f"[{int(witness.get('output', 0))}]" if several else "")]
     if kind == "dtype":
         lines.append(f"assert result.dtype == torch.{lookup(row['expected'])}, result.dtype")

@@ -29,8 +29,9 @@ from dtconform.opdb.choices import ladder
 from dtconform.opdb.draws import Draw, from_values
 from dtconform.opdb.recipes import RECIPES
 from dtconform.opdb.strategies import private_settings, simplifications
-from dtconform.opdb.tensors import to_array
+from dtconform.opdb.tensors import default_dtype, to_array
 from dtconform.reference.accuracy import Array
+from dtconform.reference.calls import BACKWARD, DYNAMIC
 
 _MOST_WRITTEN_VALUES = 10_000
 _EXAMPLE_RECIPE = next(iter(RECIPES))
@@ -134,7 +135,12 @@ class _Shrinker:
             )
         subject, verdict = self._best
         needs_values = verdict.kind == "value" or verdict.witness.get("recipe", _EXAMPLE_RECIPE) != _EXAMPLE_RECIPE
-        if needs_values and sum(spec.size for spec in subject.case.tensors) <= _MOST_WRITTEN_VALUES:
+        # One set of values has one size, and a fault of dynamic shapes needs two.
+        if (
+            needs_values
+            and subject.mode != DYNAMIC
+            and sum(spec.size for spec in subject.case.tensors) <= _MOST_WRITTEN_VALUES
+        ):
             given = _values_of(subject, verdict)
             for arrays in (self._simpler_values(subject.case, given), given):
                 case = _with_values(subject.case, arrays)
@@ -167,10 +173,10 @@ class _Shrinker:
     def _witness_draws(self, case: Case) -> tuple[Draw, ...]:
         """The values that showed the fault, since a smaller case's own draws may well miss them."""
         element, original = self._fault.witness.get("element"), self._case
-        if element is None or not all(spec.size for spec in original.tensors):
+        if element is None or original.mode == DYNAMIC or not all(spec.size for spec in original.tensors):
             return ()
         arrays = self._failing_values
-        if original.op.inputs.elementwise:
+        if original.op.inputs.elementwise and not original.chain:
             shaped = np.broadcast_arrays(*(a.reshape(s.shape) for a, s in zip(arrays, original.tensors, strict=True)))
             arrays = [array.reshape(-1)[element : element + 1] for array in shaped]
         resized = [np.resize(array, spec.size) for array, spec in zip(arrays, case.tensors, strict=True)]
@@ -180,7 +186,10 @@ class _Shrinker:
         if self._fault.kind != "value":
             return arrays
         deadline = max(self._deadline, time.monotonic() + 2)
-        simpler = in_child(lambda: _flatten_values(self._load(), case, arrays, self._best[1], deadline), self._timeout)
+        with default_dtype(case.mode):
+            simpler = in_child(
+                lambda: _flatten_values(self._load(), case, arrays, self._best[1], deadline), self._timeout
+            )
         return simpler if isinstance(simpler, list) else arrays
 
 
@@ -189,7 +198,7 @@ def _flatten_values(backend: Backend, case: Case, arrays: list[Array], fault: Ve
     subject = CaseSubject(case)
 
     def expected_for(values: Sequence[Array]) -> Expected:
-        return Expected.of(subject, from_values(case, "given", values), gradients=False)
+        return Expected.of(subject, from_values(case, "given", values), gradients=case.mode == BACKWARD)
 
     runner = backend.compile([program_of(subject, expected_for(arrays), backend)])
 

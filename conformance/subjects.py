@@ -19,6 +19,7 @@ from dtconform.conformance.traced_evidence import TracedEvidence
 from dtconform.conformance.transport import Parcel
 from dtconform.opdb.case import Case, Scalar
 from dtconform.opdb.draws import Draw, draws
+from dtconform.opdb.sizes import sized_like
 from dtconform.opdb.tensors import TensorSpec, to_array
 from dtconform.reference.errors import UsageError
 
@@ -29,6 +30,10 @@ class Subject(ABC):
     op: str
     call: str
     operands: Sequence[TensorSpec | Scalar | None]
+
+    @property
+    def mode(self) -> str:
+        return self.case.mode if self.case else ""
 
     @abstractmethod
     def function(self) -> Callable[..., tuple[Tensor, ...]]:
@@ -69,8 +74,11 @@ class CaseSubject(Subject):
         yield from own
 
     def evidence(self, tensors: Sequence[Tensor], eager: Sequence[Tensor]) -> DrawEvidence:
+        if not self.case.follows_rules:
+            return super().evidence(tensors, eager)
         if self.case.declared_valid:
-            return CaseEvidence(self.case.functional, tensors[: len(self.case.functional.tensors)], eager)
+            case = sized_like(self.case, tensors).functional
+            return CaseEvidence(case, tensors[: len(case.tensors)], eager)
         return _Unspecified(self.function(), tensors, eager)
 
 

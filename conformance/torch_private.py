@@ -19,9 +19,21 @@ NEEDS_VALUES = (
 """What fake tensors raise for a call that cannot be made without data or a real kernel."""
 
 
-def call_on_fakes(fn: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> tuple[Any, list[torch.Tensor]]:
-    """Run as torch's tracers do. Returns the result and the fake inputs."""
-    mode = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True)
+def _shape_environment() -> Any:
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv  # loads sympy
+
+    return ShapeEnv()
+
+
+def call_on_fakes(
+    fn: Callable[..., Any], inputs: Sequence[torch.Tensor], symbols: bool = False
+) -> tuple[Any, list[torch.Tensor]]:
+    """Run as torch's tracers do. Returns the result and the fake inputs.
+
+    With `symbols`, a size that depends on the data is a symbol and no error.
+    """
+    sizes = _shape_environment() if symbols else None
+    mode = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True, shape_env=sizes, static_shapes=True)
     fakes: list[torch.Tensor] = [mode.from_tensor(tensor) for tensor in inputs]
     with mode, enable_python_dispatcher():
         return fn(*fakes), fakes

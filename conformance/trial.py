@@ -11,12 +11,16 @@ from torch import Tensor
 from dtconform.conformance.backend import Backend, Outcome, Program, Runner, StageError
 from dtconform.conformance.expected import Expected
 from dtconform.conformance.explain import explain
+from dtconform.conformance.gradients import gradients_of
 from dtconform.conformance.isolation import Death, can_fork, enter_stage, in_child
-from dtconform.conformance.judge import judge, judge_error, summarise, unchecked_rejection
+from dtconform.conformance.judge import call_of, judge, judge_error, summarise, unchecked_rejection
 from dtconform.conformance.judge_values import Compared
 from dtconform.conformance.memory import replicate
 from dtconform.conformance.subjects import Subject
 from dtconform.conformance.verdict import Verdict, describe_error
+from dtconform.opdb.sizes import sizes_of
+from dtconform.opdb.tensors import default_dtype
+from dtconform.reference.calls import BACKWARD
 from dtconform.reference.errors import OUR_FAULT
 
 REFERENCE_STAGE = "eager"
@@ -47,24 +51,31 @@ def program_of(subject: Subject, expected: Expected, backend: Backend) -> Progra
     return Program(subject.function(), replicate(expected.draw.tensors, backend.device), subject.case)
 
 
+def _draws_needed(subject: Subject, backend: Backend) -> int | None:
+    """Metadata shows on one draw of each size."""
+    return None if backend.promises.values else len(sizes_of(subject.case)) if subject.case else 1
+
+
 class Sheet:
     """The record of one subject over its draws."""
 
     def __init__(self, subject: Subject, backend: Backend) -> None:
         self.subject, self._backend = subject, backend
-        wanted = subject.draws() if backend.promises.values else islice(subject.draws(), 1)
+        wanted = islice(subject.draws(), _draws_needed(subject, backend))
         example = Expected.of(subject, next(wanted), backend.promises.gradients)
         pure = not any(example.changes) and not (subject.case and subject.case.target is not None)
         # Every eager result is taken before the back end can touch torch's global state.
-        rest = () if example.error else (Expected.of(subject, draw, False, pure) for draw in wanted)
+        rest = () if example.error else (Expected.of(subject, draw, subject.mode == BACKWARD, pure) for draw in wanted)
         self.expected = [example, *(e for e in rest if not (e.error and unchecked_rejection(e, backend)))]
         self._verdicts: list[tuple[Verdict, Expected]] = []
         self._compared: list[Compared] = []
         self.settled = False
         """Whether further draws could tell nothing more."""
 
-    def record(self, expected: Expected, outcome: Outcome, given: Sequence[Tensor]) -> None:
-        judgement = judge(self.subject.case, expected, outcome, given, self._backend)
+    def record(
+        self, expected: Expected, outcome: Outcome, given: Sequence[Tensor], gradients: Sequence[Tensor] | None = None
+    ) -> None:
+        judgement = judge(self.subject.case, expected, outcome, given, self._backend, gradients)
         self._compared += judgement.compared
         self.add(judgement.verdict, expected)
 
@@ -96,38 +107,12 @@ class Sheet:
         return verdict
 
 
-def triage(backend: Backend, subjects: Sequence[Subject]) -> list[Verdict | str]:
-    """For each subject its verdict, if it has one without compiling; else the kind of pack it belongs in."""
-    sorted_: list[Verdict | str] = []
-    for subject in subjects:
-        enter_stage(REFERENCE_STAGE)
-        expected = Expected.of(subject, next(subject.draws()), backend.promises.gradients)
-        if subject.case is None and (problem := _unusable(expected)):
-            sorted_.append(Verdict("not-run", message=problem, stage=REFERENCE_STAGE))
-            continue
-        if expected.error and (reason := unchecked_rejection(expected, backend)):
-            sorted_.append(Verdict("not-run", expected=f"raises {describe_error(expected.error)}", message=reason))
-            continue
-        enter_stage("screen")
-        stopped = backend.screen(program_of(subject, expected, backend))
-        if stopped and (expected.error or stopped.taken):
-            sorted_.append(judge_error(expected, stopped))
-        else:
-            # A valid call that the screen stops gets a real trial, since the screen only imitates one.
-            sorted_.append("alone" if stopped else "valid" if expected.from_eager and not expected.error else "risky")
-    return sorted_
-
-
-def _unusable(expected: Expected) -> str | None:
-    """Why a user's function cannot be judged. Only torch's own kinds of error make a call invalid."""
-    if expected.error is None:
-        return None if expected.results else "the function returns nothing and changes no input"
-    if isinstance(expected.error, RuntimeError | IndexError | ValueError):
-        return None
-    return f"the function itself fails: {describe_error(expected.error)}"
-
-
 def run_trial(backend: Backend, subjects: Sequence[Subject], timeout: float) -> list[Verdict] | PackFailure:
+    with default_dtype(subjects[0].mode):
+        return _run_trial(backend, subjects, timeout)
+
+
+def _run_trial(backend: Backend, subjects: Sequence[Subject], timeout: float) -> list[Verdict] | PackFailure:
     sheets, pack = _prepare(backend, subjects)
     try:
         return _judge(backend, compile_pack(backend, pack), sheets, range(len(sheets)), timeout)
@@ -143,7 +128,6 @@ def run_trial(backend: Backend, subjects: Sequence[Subject], timeout: float) -> 
 
 def salvage(backend: Backend, subjects: Sequence[Subject], timeout: float) -> dict[int, Verdict]:
     """After a pack has crashed: compile it once more, and judge in forks of that whichever parts survive."""
-    sheets, pack = _prepare(backend, subjects)
 
     def surviving(part: range) -> dict[int, Verdict]:
         result = in_child(lambda: _judge(backend, runner, sheets, part, timeout), timeout / 2)
@@ -153,9 +137,11 @@ def salvage(backend: Backend, subjects: Sequence[Subject], timeout: float) -> di
         return surviving(part[:half]) | surviving(part[half:]) if half else {}
 
     try:
-        runner = compile_pack(backend, pack)
-        runner([None] * len(pack))  # some compile on their first call
-        return surviving(range(len(pack))) if can_fork() else {}
+        with default_dtype(subjects[0].mode):
+            sheets, pack = _prepare(backend, subjects)
+            runner = compile_pack(backend, pack)
+            runner([None] * len(pack))  # some compile on their first call
+            return surviving(range(len(pack))) if can_fork() else {}
     except Exception:
         return {}
 
@@ -197,11 +183,15 @@ def _run_draw(
     if not live:
         return
     given = {index: replicate(expected.draw.tensors, backend.device) for index, expected in live.items()}
+    gradients: dict[int, list[Tensor]] = {}
     enter_stage("run")
     try:
         outcomes = list(runner([given.get(index) for index in range(len(sheets))]))
         if len(outcomes) != len(sheets) or not all(isinstance(outcomes[index], Outcome) for index in live):
             raise TypeError(f"the runner must return one Outcome for each of the {len(sheets)} programs")
+        if len(live) > 1 and sheets[0].subject.mode == BACKWARD:
+            calls = {i: call_of(outcome, given[i]) for i in live if (outcome := outcomes[i]) and not outcome.error}
+            gradients = dict(zip(calls, gradients_of(list(calls.values())), strict=True))
     except Exception as error:
         if first:
             raise StageError(_raised(error, "run")) from None
@@ -215,7 +205,7 @@ def _run_draw(
     for index, expected in live.items():
         outcome = outcomes[index]
         assert outcome is not None
-        sheets[index].record(expected, outcome, given[index])
+        sheets[index].record(expected, outcome, given[index], gradients.get(index))
 
 
 def _run_rejected_draw(

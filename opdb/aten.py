@@ -11,7 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from dtconform.opdb import signatures
 from dtconform.opdb.case import Case
 from dtconform.opdb.entry import Op
-from dtconform.opdb.profiles import fixed_cases, plain_case
+from dtconform.opdb.profiles import fixed_cases
+from dtconform.opdb.seeded import plain_case
 from dtconform.reference import dtypes as dt
 
 

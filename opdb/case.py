@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-import json
-import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from itertools import groupby
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from dtconform.opdb.tensors import TensorSpec, torch_dtype
+from dtconform.opdb import encoding, source
+from dtconform.opdb.chain import Chain
+from dtconform.opdb.tensors import TensorSpec, default_dtype
 from dtconform.reference import dtypes as dt
 from dtconform.reference.accuracy import Accuracy
+from dtconform.reference.calls import DEFAULT_FLOAT64
 from dtconform.reference.dtypes import DType
-from dtconform.reference.errors import UsageError
 from dtconform.reference.layouts import Shape, Strided, Strides
-from dtconform.reference.promotion import Form, Operand
+from dtconform.reference.promotion import TORCH, Form, Operand, Promotion, TorchPromotion
 from dtconform.reference.typing_rules import TypedCall
 
 if TYPE_CHECKING:
@@ -45,8 +44,11 @@ class Case:
     in_place: bool = False
     out: TensorSpec | None = None
     """An `out=` argument. It is the last of `tensors`."""
+    via: str = ""
+    """`method`, `operator` or an ATen overload's name, if the op's function is not what is called."""
     mode: str = ""
     """One of `reference.calls.MODES`, or none."""
+    chain: Chain | None = None
     signature: Signature | None = field(default=None, compare=False)
     choices: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """With `signature`, how the case was built, so that it can be built again more simply."""
@@ -56,18 +58,27 @@ class Case:
         return hashlib.sha256(self.to_json().encode()).hexdigest()[:16]
 
     @cached_property
+    def anchor(self) -> TensorSpec | None:
+        """The input that tells a factory its device. So every program has an input."""
+        if any(isinstance(operand, TensorSpec) for operand in self.operands):
+            return None
+        return TensorSpec.laid_out(self.computation, (1,))
+
+    @cached_property
     def tensors(self) -> tuple[TensorSpec, ...]:
-        return tuple(operand for operand in (*self.operands, self.out) if isinstance(operand, TensorSpec))
+        specs = [self.anchor, *self.operands, self.chain and self.chain.addend, self.out]
+        first, *rest = (spec for spec in specs if isinstance(spec, TensorSpec))
+        return replace(first, dtype=self.chain.source) if self.chain and self.chain.source else first, *rest
 
     @property
     def form(self) -> str:
         """One of `reference.calls.FORMS`."""
-        return "in-place" if self.in_place else "out" if self.out else "function"
+        return "in-place" if self.in_place else "out" if self.out else self.via.partition(".")[0] or "function"
 
     @property
     def chain_kind(self) -> str:
         """One of `reference.calls.CHAINS`, or empty for a call of one op."""
-        return ""
+        return self.chain.kind if self.chain else ""
 
     @property
     def target(self) -> int | None:
@@ -80,23 +91,33 @@ class Case:
         return self if self.target is None else replace(self, in_place=False, out=None)
 
     @property
-    def result_dtypes(self) -> tuple[DType, ...]:
-        return self.op.dtypes.results(self.typed) if self.target is None else (self.tensors[self.target].dtype,)
+    def follows_rules(self) -> bool:
+        """Whether the op's declared rules describe the call. `2 / x`, for one, is a reciprocal and a product."""
+        reflected = self.via == "operator" and not isinstance(self.operands[0], TensorSpec)
+        traced = self.mode in source.AUTOCAST or any(spec.requires_grad for spec in self.tensors)
+        return not (self.chain or traced or reflected)
 
     @property
-    def callee(self) -> tuple[str, Callable[..., Any]]:
-        """The function that is called, and how a script names it."""
-        if self.in_place:
-            return f"torch.Tensor.{self.op.name}_", getattr(torch.Tensor, f"{self.op.name}_")
-        return self.op.path, self.op.function
+    def rules(self) -> Promotion:
+        return TorchPromotion(dt.FLOAT64) if self.mode == DEFAULT_FLOAT64 else TORCH
+
+    @property
+    def result_dtypes(self) -> tuple[DType, ...]:
+        """For an op that returns a list, the one dtype of its members."""
+        if self.target is not None:
+            return (self.tensors[self.target].dtype,)
+        return self.op.dtypes.results(self.typed, self.rules)
 
     @cached_property
     def typed(self) -> TypedCall:
-        return TypedCall([typed_operand(operand) for operand in self.operands], self.arguments)
+        operands = [typed_operand(operand) for operand in self.operands]
+        # An op that takes class indices or probabilities in one place tells them apart by their dtype.
+        places = (p for p, o in enumerate(operands) if p in self.op.inputs.selectors and o and not o.dtype.inexact)
+        return TypedCall(operands, self.arguments, frozenset(places))
 
     @cached_property
     def computation(self) -> DType:
-        return self.op.dtypes.computation(self.typed)
+        return self.op.dtypes.computation(self.typed, self.rules)
 
     @property
     def accuracy(self) -> Accuracy:
@@ -112,8 +133,9 @@ class Case:
         if self.target is not None:
             return self.tensors[self.target].strides
         operands = [
-            Strided(spec.shape, spec.strides, place >= self.op.dtypes.masks and spec.dtype is not self.computation)
-            for place, spec in enumerate(self.tensors)
+            Strided(spec.shape, spec.strides, place not in self.typed.selectors and spec.dtype is not self.computation)
+            for place, spec in enumerate(self.operands)
+            if isinstance(spec, TensorSpec)
         ]
         return self.op.layout.strides(operands, shape, self.arguments)
 
@@ -126,18 +148,18 @@ class Case:
         given = iter(tensors)
         return [next(given) if isinstance(operand, TensorSpec) else operand for operand in self.operands]
 
-    def source(self, callee: str) -> tuple[list[str], str]:
-        """The names of the tensors, and the call as a Python expression of them."""
-        names = [f"x{place}" for place in range(len(self.tensors))]
-        return names, self.spell(callee, names, _argument_source)
+    def with_tensors(self, change: Callable[[TensorSpec], TensorSpec]) -> Case:
+        """The same call with each tensor operand changed."""
+        return replace(self, operands=tuple(change(o) if isinstance(o, TensorSpec) else o for o in self.operands))
 
     def function(self) -> Callable[..., tuple[torch.Tensor, ...]]:
-        """The call as a function from tensors to a tuple of tensors."""
-        return _compile(self)
+        """The call as a function from tensors to a tuple of tensors. It does not set the default dtype."""
+        return source.function_of(self)
 
     def __call__(self, *tensors: torch.Tensor) -> Any:
-        results = self.function()(*tensors)
-        return results if len(results) > 1 else results[0]
+        with default_dtype(self.mode):
+            results = self.function()(*tensors)
+        return results if self.op.dtypes.several else results[0]
 
     def draw(self, recipe: str = "normal") -> tuple[torch.Tensor, ...]:
         """One set of input tensors."""
@@ -145,107 +167,19 @@ class Case:
 
         return draw(self, recipe)
 
-    def spell(self, callee: str, tensors: Sequence[str], literal: Callable[[str, Any], str]) -> str:
-        """The call as text, with these words for the tensors and `literal(name, value)` for the rest."""
-        words = iter(tensors)
-        parts = [next(words) if isinstance(o, TensorSpec) else literal("", o) for o in self.operands]
-        if self.op.inputs.listed:
-            parts = [f"[{', '.join(parts)}]"]
-        parts += [f"{name}={literal(name, value)}" for name, value in self.arguments.items()]
-        parts += [f"out={next(words)}"] if self.out else []
-        return f"{callee}({', '.join(parts)})"
-
     def __repr__(self) -> str:
-        words = [str(spec) for spec in self.tensors]
-        if self.values:
-            words = [f"{word} = {abbreviate(values)}" for word, values in zip(words, self.values, strict=True)]
-        return self.spell(self.op.name + "_" * self.in_place, words, lambda name, value: repr(value))
+        return source.describe(self)
 
     def to_json(self) -> str:
-        content: dict[str, Any] = {"op": self.op.name, "operands": self.operands, "arguments": self.arguments}
-        extras: dict[str, Any] = {"seed": self.seed, "exhaustive": self.exhaustive, "values": self.values}
-        extras |= {"in_place": self.in_place, "out": self.out}
-        content |= {name: value for name, value in extras.items() if value}
-        return json.dumps(content, default=_encode, sort_keys=True, separators=(",", ":"))
+        return encoding.encode(self)
 
     @classmethod
     def from_json(cls, text: str, find_op: Callable[[str], Op]) -> Case:
-        content = _decode(json.loads(text))
-        arguments = content["arguments"]
-        # These go into source text as they are.
-        words = [
-            *arguments,
-            *(str(arguments[name]) for name in ("dtype", "memory_format") if name in arguments),
-        ]
-        if not all(word.isidentifier() for word in words):
-            raise UsageError(f"not a case: {text}")
+        content = encoding.decode(text)
         return cls(**{**content, "op": find_op(content["op"])})
-
-
-@lru_cache(maxsize=2048)
-def _compile(case: Case) -> Callable[..., tuple[torch.Tensor, ...]]:
-    # Made from source, so that tracers meet literals, as they do in users' code and in reproductions.
-    names, call = case.source("op")
-    several = len(case.result_dtypes) > 1
-    scope = {"op": case.callee[1], "torch": torch, "inf": math.inf, "nan": math.nan}
-    return eval(f"lambda {', '.join(names)}: " + (f"tuple({call})" if several else f"({call},)"), scope)
-
-
-def _argument_source(name: str, value: Any) -> str:
-    return f"torch.{value}" if name in ("dtype", "memory_format") else python_literal(value)
-
-
-def torch_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    converted = dict(arguments)
-    if "dtype" in converted:
-        converted["dtype"] = torch_dtype(converted["dtype"])
-    if "memory_format" in converted:
-        converted["memory_format"] = getattr(torch, converted["memory_format"])
-    return converted
-
-
-def python_literal(value: Any) -> str:
-    """Source text for a value, where `inf` and `nan` are imported from math."""
-    if isinstance(value, complex):
-        return f"complex({value.real!r}, {value.imag!r})"
-    return repr(value)
-
-
-def abbreviate(values: Sequence[Any], most: int = 8) -> str:
-    """As a list, in which `1.0 ×30` stands for a run."""
-    shown: list[str] = []
-    for word, run in groupby(map(repr, values)):
-        length = len(list(run))
-        shown += [f"{word} ×{length}"] if length > 3 else [word] * length
-    return f"[{', '.join(shown[:most] + ['...'] * (len(shown) > most))}]"
 
 
 def typed_operand(operand: TensorSpec | Scalar | None) -> Operand | None:
     if isinstance(operand, TensorSpec):
         return Operand(operand.dtype, Form.TENSOR if operand.shape else Form.ZERO_DIM)
     return None if operand is None else Operand(dt.of_scalar(operand), Form.SCALAR)
-
-
-def _encode(value: object) -> object:
-    if isinstance(value, DType):
-        return {"$dtype": value.name}
-    if isinstance(value, complex):
-        return {"$complex": [value.real, value.imag]}
-    if isinstance(value, TensorSpec):
-        return {"$tensor": [value.dtype, value.shape, value.strides, value.offset, value.layout]}
-    raise TypeError(f"a case cannot hold {value!r}")
-
-
-def _decode(value: Any) -> Any:
-    match value:
-        case {"$dtype": name}:
-            return dt.lookup(name)
-        case {"$complex": parts}:
-            return complex(*parts)
-        case {"$tensor": fields}:
-            return TensorSpec(*_decode(fields))
-        case dict():
-            return {name: _decode(item) for name, item in value.items()}
-        case list():
-            return tuple(map(_decode, value))
-    return value

@@ -13,7 +13,7 @@ from dtconform.opdb.entry import Op
 from dtconform.opdb.inputs import LEFT_OUT
 from dtconform.opdb.signatures import Signature
 from dtconform.opdb.tensors import TensorSpec, layouts_for
-from dtconform.opdb.writing import written_like
+from dtconform.opdb.varying import varied_like
 
 
 class Topic(Enum):
@@ -79,7 +79,7 @@ def build_case(op: Op, signature: Signature, chooser: Chooser) -> Case:
             operands.append(pick(Topic.SCALAR, f"scalar {place}", values, values[:2]))
         else:
             shape = () if letter == "Z" else shapes[place]
-            layouts = layouts_for(shape)
+            layouts = [name for name in layouts_for(shape) if inputs.expandable or name != "expanded"]
             # Operands often share a layout in real programs, and compilers have paths for that.
             usual = [layout if layout in layouts else "contiguous", "contiguous"]
             layout = pick(Topic.LAYOUT, f"layout {place}", layouts, usual)
@@ -115,7 +115,7 @@ def ladder(case: Case) -> list[Case]:
     if case.signature is None:
         return []
     geometries = case.op.inputs.geometries
-    resizable = next(i for i, g in enumerate(geometries) if max(g.shapes[0], default=0) > 1)
+    resizable = next((i for i, g in enumerate(geometries) if g.shapes and max(g.shapes[0], default=0) > 1), 0)
     rungs = product((resizable, case.choices["geometry"]), (1, 2, 8, 16, 17, 32, 64), (False, True))
-    built = (written_like(case, build_case(case.op, case.signature, _Rung(case, *rung))) for rung in rungs)
+    built = (varied_like(case, build_case(case.op, case.signature, _Rung(case, *rung))) for rung in rungs)
     return list({rung.id: rung for rung in built}.values())

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from dtconform.opdb.case import Case
-from dtconform.opdb.recipes import RECIPES, ZERO_RECIPE, Request
+from dtconform.opdb.domains import Drawn
+from dtconform.opdb.recipes import ORDINARY, RECIPES, ZERO_RECIPE, Request
+from dtconform.opdb.sizes import sizes_of
+from dtconform.opdb.source import AUTOCAST
 from dtconform.opdb.tensors import TensorSpec, to_array, torch_dtype
+from dtconform.reference import dtypes as dt
 from dtconform.reference.accuracy import Array, round_to
+from dtconform.reference.calls import BACKWARD, DYNAMIC
 from dtconform.reference.casts import fits
-from dtconform.reference.dtypes import Category
+from dtconform.reference.dtypes import Category, DType
 from dtconform.reference.errors import unknown_name
+
+_AUTOCAST_RECIPES = (*ORDINARY, "ties", "large", "one NaN")
 
 
 class Draw(NamedTuple):
@@ -28,12 +36,20 @@ def draws(case: Case) -> Iterator[Draw]:
     if case.values is not None:
         yield Draw("given", tuple(s.build(s.array(v)) for s, v in zip(case.tensors, case.values, strict=True)))
         return
-    for recipe in RECIPES:
-        yield from_values(case, recipe, _generate(case, recipe, rng))
+    for recipe, sized in zip(_recipes(case), cycle(sizes_of(case))):
+        yield from_values(sized, recipe, _generate(sized, recipe, rng))
         if case.exhaustive or not any(spec.size for spec in case.tensors):
             break
     if case.exhaustive:
         yield from_values(case, "exhaustive", _every_value(case))
+
+
+def _recipes(case: Case) -> Sequence[str]:
+    if case.mode == DYNAMIC and len(case.op.recipes) < len(sizes_of(case)):
+        return ORDINARY[: len(sizes_of(case))]
+    # Gradients at special values are conventions, and a whole function's reference is costly.
+    wanted = ORDINARY if case.mode == BACKWARD else _AUTOCAST_RECIPES if case.mode in AUTOCAST else RECIPES
+    return [recipe for recipe in case.op.recipes if recipe in wanted]
 
 
 def draw(case: Case, recipe: str) -> tuple[torch.Tensor, ...]:
@@ -54,15 +70,25 @@ def from_values(case: Case, recipe: str, values: Sequence[Array]) -> Draw:
         for array, spec in zip(arrays, case.tensors, strict=True):
             if spec.dtype.inexact:
                 array[~fits(round_to(array, spec.dtype), case.computation)] = 1.5
+    for array, spec in zip(arrays, case.tensors, strict=True):
+        _keep_in_float8_range(array, (spec.dtype, case.computation))
     if case.op.domain:
-        operands = [array if isinstance(array, np.ndarray) else None for array in case.bind(arrays)]
-        case.op.domain(operands, case.computation, recipe == ZERO_RECIPE)
+        shaped = case.bind(array.reshape(spec.shape) for array, spec in zip(arrays, case.tensors, strict=True))
+        operands = [array if isinstance(array, np.ndarray) else None for array in shaped]
+        with np.errstate(all="ignore"):
+            case.op.domain(Drawn(operands, case.arguments, case.computation, recipe == ZERO_RECIPE))
     return Draw(recipe, tuple(spec.build(array) for spec, array in zip(case.tensors, arrays, strict=True)))
+
+
+def _keep_in_float8_range(values: Array, dtypes: Sequence[DType]) -> None:
+    """Beyond it some saturate and some give NaN, and neither is wrong."""
+    for largest in (int(dtype.max) for dtype in dtypes if dtype in dt.FLOAT8):
+        values.real[np.abs(values.real) > largest] = largest
 
 
 def _held(values: Array, spec: TensorSpec) -> Array:
     """A copy within an integer dtype's range; floats round when the tensor is built."""
-    if spec.dtype.inexact:
+    if spec.dtype.inexact or spec.dtype is dt.UINT64:
         return spec.array(values)
     return np.minimum(np.maximum(values, int(spec.dtype.min)), int(spec.dtype.max))
 
@@ -73,7 +99,9 @@ def _generate(case: Case, recipe: str, rng: np.random.Generator) -> list[Array]:
     scalar = next((float(o) for o in case.operands if isinstance(o, int | float)), None)
     arrays = []
     for place, spec in enumerate(case.tensors):
-        request = Request(rng, spec.dtype.real, spec.size, place, case.computation, scalar, shared)
+        # NumPy arrays hold uint64 as int64, whose negative half stands for the largest values.
+        dtype = dt.INT64 if spec.dtype is dt.UINT64 else spec.dtype.real
+        request = Request(rng, dtype, spec.size, place, case.computation, scalar, shared)
         if not spec.size:
             arrays.append(spec.array([]))
         elif spec.dtype.category is Category.COMPLEX:

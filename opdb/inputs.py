@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from dtconform.reference.dtypes import Category
@@ -47,7 +48,8 @@ SCALARS: Mapping[Category, tuple[Any, ...]] = {
 class Inputs:
     forms: tuple[str, ...]
     """The ways to give the operands, the main one first. One letter for each: T a dimensioned tensor,
-    Z a 0-d tensor, S a Python scalar, M a mask, - absent. A last D stands for a `dtype=` argument."""
+    Z a 0-d tensor, S a Python scalar, M a mask, I a tensor of indices, - absent. A last D stands for a `dtype=`
+    argument."""
     usual: tuple[Geometry, ...]
     """Geometries long enough to show most faults. Each signature gets one of them."""
     edges: tuple[Geometry, ...] = ()
@@ -63,6 +65,20 @@ class Inputs:
     """Whether sizes may change, provided that equal sizes stay equal."""
     listed: bool = False
     """Whether the operands are passed as one list."""
+    passing: str = ""
+    """How they are passed otherwise, if not in order: `{0}, {dim}, [{1}]` or `{0}, index={1}`. Arguments that it
+    does not name follow as keywords."""
+    around: str = "{call}"
+    """Makes tensors of results that are none, as in `torch.tensor({call})`. It may name operands too."""
+    expandable: bool = True
+    """False if the op's domain needs every element to have its own address."""
+    every_cast: bool = False
+    """Whether `full` has every pair of dtypes, the rare ones too, in every memory format."""
+
+    @cached_property
+    def selectors(self) -> frozenset[int]:
+        """The places of masks and indices."""
+        return frozenset(place for form in self.forms for place, letter in enumerate(form) if letter in "MI")
 
     @property
     def geometries(self) -> tuple[Geometry, ...]:

@@ -230,3 +230,10 @@ RECIPES: dict[str, Callable[[Request], Array]] = {
     "subnormals": _by_kind(_subnormals, _small_integers),
 }
 """The first is harmless to every op, and serves as the example that compilers trace with."""
+
+ORDINARY = ("plain", "small integers", "positive", "negative", "normal", "below one", "near one")
+"""For ops that define no result on special or extreme values."""
+MOVED = ("plain", "normal", "whole range", "past precision", "limits first", "ties", "specials", "subnormals")
+"""Enough for ops that only move values."""
+METADATA = ("plain",)
+"""For ops whose results do not depend on their operands' values, or are not compared."""

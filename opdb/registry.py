@@ -1,24 +1,37 @@
 """The ops that are known, and selection among them."""
 
+import sys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from dtconform.opdb.aten import aten_names
 from dtconform.opdb.entry import Op
+from dtconform.opdb.library import note_home
 from dtconform.opdb.ops import BUILT_IN
 from dtconform.reference.errors import UsageError, unknown_name
 
-_OPS = {op.name: op for op in BUILT_IN}
+_BUILT_IN = {op.name: op for op in BUILT_IN}
+_OPS = dict(_BUILT_IN)
 _LISTING = "`dtconform ops` lists them all."
 
 
 def register_op(op: Op) -> Op:
-    """Add an op of your own for the rest of this process."""
+    """Add an op of your own for the rest of this process. It takes the place of a built-in one of its name."""
     if not isinstance(op, Op):
         raise TypeError(f"register_op takes a dtconform.Op, not {op!r}")
-    if _OPS.setdefault(op.name, op) is not op:
+    if _OPS.get(op.name) not in (None, op, _BUILT_IN.get(op.name)):
         raise UsageError(f"there is already an op named {op.name!r}")
+    note_home(op.function, sys._getframe(1).f_globals["__name__"])
+    _OPS[op.name] = op
     return op
+
+
+def built_in(name: str) -> Op:
+    return _BUILT_IN[name]
+
+
+def is_built_in(op: Op) -> bool:
+    return _BUILT_IN.get(op.name) is op
 
 
 def find_op(name: str) -> Op:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dtconform.reference import dtypes as dt
 from dtconform.reference.dtypes import DType
 
-_SCALAR_DTYPES = (dt.BOOL, dt.INT64, dt.FLOAT64, dt.COMPLEX128)
+_USUAL_SELECTORS = {"M": dt.BOOL, "I": dt.INT64}
 
 
 class Signature(NamedTuple):
@@ -41,22 +41,22 @@ _OUTRANKED_PAIRS = _pairs(
 """One for each pair of categories; the second dtype goes to the operand with less say."""
 
 
-def signature(form: str, dtypes: Sequence[DType], mask: DType = dt.BOOL) -> Signature:
+def signature(form: str, dtypes: Sequence[DType], selector: DType | None = None) -> Signature:
     """Deal the dtypes out to the form's free places. The last one serves for any places left."""
     dealt: list[DType | None] = []
     turn = 0
     for letter in form:
-        if letter in "M-":
-            dealt.append(mask if letter == "M" else None)
+        if letter in "MI-":
+            dealt.append(None if letter == "-" else selector or _USUAL_SELECTORS[letter])
             continue
         dtype = dtypes[min(turn, len(dtypes) - 1)]
-        dealt.append(_SCALAR_DTYPES[dtype.category] if letter == "S" else dtype)
+        dealt.append(dt.WIDEST[dtype.category] if letter == "S" else dtype)
         turn += 1
     return Signature(form, tuple(dealt))
 
 
 def _free(form: str) -> str:
-    return form.replace("M", "").replace("-", "")
+    return form.replace("M", "").replace("I", "").replace("-", "")
 
 
 def _spread(form: str, a: DType, b: DType, turn: int) -> Signature:
@@ -80,6 +80,8 @@ def mixed(form: str) -> list[Signature]:
 def core(forms: tuple[str, ...]) -> list[Signature]:
     """Every dtype in every operand, and every class of promotion."""
     signatures = uniform(forms) + mixed(forms[0])
+    if "I" in forms[0]:
+        signatures += [signature(forms[0], [dt.FLOAT32], selector) for selector in (dt.INT32, dt.UINT8, dt.FLOAT32)]
     mirrors = defaultdict(list)
     for form in forms[1:]:
         mirrors["".join(sorted(_free(form)))].append(form)
@@ -92,7 +94,7 @@ def core(forms: tuple[str, ...]) -> list[Signature]:
         classes = _OUTRANKED_PAIRS if "T" in letters and len(letters) == 2 else _OUTRANKED_PAIRS[:4]
         for turn, (high, low) in enumerate(classes):
             form = group[turn % len(group)]
-            first = min(letters, key="TZS".index)
+            first = min(letters, key="TZSD".index)
             signatures.append(signature(form, [high if letter == first else low for letter in _free(form)]))
     return _unique(signatures)
 
@@ -111,7 +113,7 @@ def _all_pairs(form: str, main: bool) -> Iterator[Signature]:
         if main:
             # A Latin square, so that the third dtype meets each of the others in each place.
             yield signature(form, (a, b, dt.STANDARD[(i + j + 1) % len(dt.STANDARD)]))
-            yield signature(form, [dt.FLOAT32], mask=b)
+            yield signature(form, [dt.FLOAT32], selector=b)
 
 
 def _unique(signatures: Iterable[Signature]) -> list[Signature]:

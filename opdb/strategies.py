@@ -12,9 +12,9 @@ from dtconform.opdb import signatures
 from dtconform.opdb.case import Case, Scalar
 from dtconform.opdb.choices import Choice, Chooser, Topic, build_case
 from dtconform.opdb.entry import Op
-from dtconform.opdb.profiles import plain_case
 from dtconform.opdb.registry import select_ops
-from dtconform.opdb.writing import written_like
+from dtconform.opdb.seeded import plain_case
+from dtconform.opdb.varying import varied_like
 from dtconform.reference.dtypes import DType
 
 _LARGEST_SCALAR = 2.0**40
@@ -116,7 +116,7 @@ def simplifications(case: Case) -> st.SearchStrategy[Case]:
 
     @st.composite
     def built(draw: st.DrawFn) -> Case:
-        return written_like(case, build_case(case.op, signature, _Simplifying(draw, case)))
+        return varied_like(case, build_case(case.op, signature, _Simplifying(draw, case)))
 
     return built()
 

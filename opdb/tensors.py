@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -12,8 +13,9 @@ import torch
 
 from dtconform.reference import dtypes as dt
 from dtconform.reference.accuracy import Array
+from dtconform.reference.calls import DEFAULT_FLOAT64
 from dtconform.reference.dtypes import Category, DType
-from dtconform.reference.layouts import CHANNELS_LAST_ORDER, Shape, Strides, contiguous_strides, dense_strides
+from dtconform.reference.layouts import Shape, Strides, channels_last_order, contiguous_strides, dense_strides
 
 _GAP_VALUE = 77
 """Fills the storage between elements, so that reading it changes a result."""
@@ -29,8 +31,19 @@ def our_dtype(dtype: torch.dtype) -> DType:
     return dt.lookup(dtype)
 
 
+@contextmanager
+def default_dtype(mode: str) -> Iterator[None]:
+    """torch's default dtype as a case of this mode needs it."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64 if mode == DEFAULT_FLOAT64 else torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
 def to_array(tensor: torch.Tensor) -> Array:
-    """The flat values as int64, float64 or complex128."""
+    """The flat values as int64, float64 or complex128. uint64 wraps around."""
     wide = _WIDE[our_dtype(tensor.dtype).category]
     return tensor.to(wide).numpy(force=True).reshape(-1)
 
@@ -42,6 +55,7 @@ class TensorSpec:
     strides: Strides
     offset: int = 0
     layout: str = "contiguous"
+    requires_grad: bool = False
 
     @classmethod
     def laid_out(cls, dtype: DType, shape: Shape, layout: str = "contiguous") -> TensorSpec:
@@ -55,7 +69,7 @@ class TensorSpec:
 
     def __str__(self) -> str:
         text = f"{self.dtype}[{','.join(map(str, self.shape))}]"
-        return text if self.layout == "contiguous" else f"{text}:{self.layout}"
+        return text + f":{self.layout}" * (self.layout != "contiguous") + ":grad" * self.requires_grad
 
     @cached_property
     def size(self) -> int:
@@ -74,11 +88,13 @@ class TensorSpec:
             values = storage
         # Copied, so that torch allocates and aligns the storage as it does for users' tensors.
         flat = torch.from_numpy(values).to(torch_dtype(self.dtype), copy=True)
-        return flat.as_strided_(self.shape, self.strides, self.offset)
+        return flat.as_strided_(self.shape, self.strides, self.offset).requires_grad_(self.requires_grad)
 
     def array(self, values: object) -> Array:
         """Python values as the array that `build` takes."""
         kinds = {Category.FLOAT: np.float64, Category.COMPLEX: np.complex128}
+        if self.dtype is dt.UINT64 and not isinstance(values, np.ndarray):
+            return np.array(values, np.uint64).view(np.int64)
         return np.array(values, kinds.get(self.dtype.category, np.int64))
 
 
@@ -116,8 +132,8 @@ _LAYOUTS: dict[str, tuple[Callable[[Shape], bool], Callable[[Shape], Strides]]] 
     "padded": (lambda shape: math.prod(shape[:-1]) > 1, _padded),
     "permuted": (lambda shape: len(shape) >= 3 and min(shape) > 1, _permuted),
     "channels-last": (
-        lambda shape: len(shape) == 4 and min(shape[1:]) > 1,
-        lambda shape: dense_strides(shape, CHANNELS_LAST_ORDER),
+        lambda shape: len(shape) in (4, 5) and min(shape[1:]) > 1,
+        lambda shape: dense_strides(shape, channels_last_order(shape)),
     ),
 }
 LAYOUTS = tuple(_LAYOUTS)

@@ -41,6 +41,8 @@ class Accuracy(Enum):
     """Accumulating, with terms that can leave the range although the result does not."""
     MULTIPLYING = "accumulating products"
     """Accumulating, with partial results that can underflow."""
+    RANDOM = "random or uninitialised"
+    """Judged on metadata alone."""
 
     @property
     def exact(self) -> bool:
@@ -48,7 +50,7 @@ class Accuracy(Enum):
 
     @property
     def accumulates(self) -> bool:
-        return not self.exact and self is not Accuracy.SMOOTH
+        return not self.exact and self not in (Accuracy.SMOOTH, Accuracy.RANDOM)
 
 
 class Evidence(Protocol):
@@ -189,6 +191,8 @@ def round_to(values: Array, dtype: DType) -> Array:
         return values
     spacing = ulp(values, dtype)
     rounded = np.rint(values / spacing) * spacing
+    if dtype.name.endswith("fnuz"):
+        rounded = rounded + 0.0  # these have one zero
     return np.where(np.abs(rounded) > dtype.max, rounded * np.inf, rounded)
 
 

@@ -15,7 +15,8 @@ def wrap(values: Array, dtype: DType) -> Array:
 def fits(values: Array, dtype: DType) -> Array:
     """Where casting floats to an integer type is defined."""
     whole = np.trunc(values.real)
-    return (whole >= float(dtype.min)) & (whole < float(dtype.max + 1))
+    # torch's way to uint64 leads through int64 on some paths.
+    return (whole >= float(dtype.min)) & (whole < min(float(dtype.max + 1), 2.0**63))
 
 
 @np.errstate(all="ignore")
@@ -25,7 +26,7 @@ def convert(values: Array, dtype: DType) -> Array:
         return (values != 0).astype(np.int64)
     if dtype.category is Category.INTEGER:
         return wrap(values.real.astype(np.int64), dtype)
-    if values.dtype.kind == "i" and dtype.real is dt.FLOAT32:
+    if values.dtype.kind in "iu" and dtype.real is dt.FLOAT32:
         values = values.astype(np.float32)  # going through float64 would round twice
     if dtype.category is Category.COMPLEX:
         return round_to(values.astype(np.complex128), dtype)

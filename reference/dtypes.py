@@ -140,7 +140,11 @@ STANDARD = (BOOL, *INTEGERS, *FLOATS, *COMPLEXES)
 """The twelve dtypes that signatures are enumerated over."""
 WIDE_UNSIGNED = (UINT16, UINT32, UINT64)
 FLOAT8 = (FLOAT8_E4M3FN, FLOAT8_E5M2, FLOAT8_E4M3FNUZ, FLOAT8_E5M2FNUZ)
-ALL = (*STANDARD, *WIDE_UNSIGNED, *FLOAT8, COMPLEX32)
+RARE = (*WIDE_UNSIGNED, *FLOAT8, COMPLEX32)
+"""Those that torch defines few ops for."""
+ALL = (*STANDARD, *RARE)
+WIDEST = (BOOL, INT64, FLOAT64, COMPLEX128)
+"""Of each category. They hold Python's scalars."""
 
 _BY_SPELLING = {
     spelling.lower(): dtype
@@ -170,4 +174,4 @@ def lookup(spelling: object) -> DType:
 
 def of_scalar(value: complex) -> DType:
     """The dtype that holds a Python scalar."""
-    return {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}[type(value)]
+    return WIDEST[(bool, int, float, complex).index(type(value))]

@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 Shape = tuple[int, ...]
 Strides = tuple[int, ...]
 
-CHANNELS_LAST_ORDER = (1, 3, 2, 0)
-
 
 class Strided(NamedTuple):
     """A tensor operand as layout rules see it."""
@@ -32,6 +30,10 @@ def dense_strides(shape: Shape, fastest_first: Sequence[int]) -> Strides:
 
 def contiguous_strides(shape: Shape) -> Strides:
     return dense_strides(shape, range(len(shape) - 1, -1, -1))
+
+
+def channels_last_order(shape: Shape) -> tuple[int, ...]:
+    return (1, *range(len(shape) - 1, 1, -1), 0)
 
 
 def same_strides(shape: Sequence[int], a: Sequence[int], b: Sequence[int]) -> bool:
@@ -79,10 +81,10 @@ def preserved_strides(operand: Strided) -> Strides:
 
 def looks_channels_last(operand: Strided) -> bool:
     """torch's guess at the intended memory format. Ambiguous strides count as contiguous."""
-    if len(operand.shape) != 4 or operand.strides[1] == 0 or 0 in operand.shape:
+    if len(operand.shape) not in (4, 5) or operand.strides[1] == 0 or 0 in operand.shape:
         return False
     least = operand.strides[1]
-    for dim in CHANNELS_LAST_ORDER:
+    for dim in channels_last_order(operand.shape):
         if operand.strides[dim] < least or (dim == 0 and least == operand.strides[1]):
             return False
         least = operand.strides[dim] * operand.shape[dim]
@@ -111,19 +113,19 @@ def _elementwise(operands: Sequence[Strided], shape: Shape, arguments: Mapping[s
 
 
 def _formatted(shape: Shape, channels_last: bool) -> Strides:
-    return dense_strides(shape, CHANNELS_LAST_ORDER) if channels_last else contiguous_strides(shape)
+    return dense_strides(shape, channels_last_order(shape)) if channels_last else contiguous_strides(shape)
 
 
 def _copy(operands: Sequence[Strided], shape: Shape, arguments: Mapping[str, Any]) -> Strides:
     asked = arguments.get("memory_format", "preserve_format")
     if asked == "preserve_format":
         return preserved_strides(operands[0])
-    return _formatted(shape, asked == "channels_last")
+    return _formatted(shape, asked.startswith("channels_last"))
 
 
 def _cast(operands: Sequence[Strided], shape: Shape, arguments: Mapping[str, Any]) -> Strides:
     (operand,) = operands
-    suggested = "channels_last" if looks_channels_last(operand) else "contiguous_format"
+    suggested = "channels_last" + "_3d" * (len(shape) == 5) if looks_channels_last(operand) else "contiguous_format"
     already = arguments.get("memory_format", suggested) in (suggested, "preserve_format")
     if already and not operand.converted and not arguments.get("copy"):
         return operand.strides

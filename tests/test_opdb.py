@@ -19,6 +19,7 @@ from dtconform.opdb.tensors import LAYOUTS, TensorSpec, our_dtype, to_array
 from dtconform.reference import dtypes as dt
 from dtconform.reference.layouts import same_strides
 from dtconform.reference.promotion import Form, Operand
+from dtconform.reference.typing_rules import for_each_result
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -44,7 +45,9 @@ def check_rules(case):
     if not case.declared_valid:
         assert case.op.name in LAX or not all(spec.size for spec in case.tensors), case
         return False
-    assert tuple(our_dtype(r.dtype) for r in results) == case.result_dtypes, case
+    assert all(our_dtype(r.dtype) is d for r, d in zip(results, for_each_result(case.result_dtypes), strict=False)), (
+        case
+    )
     for result in results:
         strides = case.declared_strides(tuple(result.shape))
         assert strides is None or same_strides(result.shape, strides, result.stride()), case

@@ -15,8 +15,9 @@ from torch._dynamo.exc import RestartAnalysis
 
 from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Runner, StageError, Unsupported
 from dtconform.conformance.memory import replicate
-from dtconform.conformance.torch_private import call_on_fakes
+from dtconform.conformance.torch_private import NEEDS_VALUES, call_on_fakes
 from dtconform.opdb.case import Case
+from dtconform.opdb.sizes import dynamic_dims
 
 Compiler = Callable[[torch.fx.GraphModule, list[Tensor]], Callable[..., Any]]
 
@@ -102,6 +103,7 @@ class _Watched:
 class TorchCompile(Backend):
     refusals: tuple[type[Exception], ...] = (Unsupported, NotImplementedError)
     """The errors by which the compiler says that it lacks a kernel or a translation."""
+    dynamic_shapes = True
 
     def __init__(self, compiler: Compiler | str, name: str) -> None:
         self._compiler, self.name = compiler, name
@@ -117,6 +119,8 @@ class TorchCompile(Backend):
             return None
         inputs = program.inputs if self.device == "cpu" else replicate(program.inputs)
         error = Outcome.of(call_on_fakes, program.fn, inputs).error
+        if isinstance(error, NEEDS_VALUES):
+            error = Outcome.of(call_on_fakes, program.fn, inputs, True).error
         return Outcome(error=error, stage="Dynamo", taken=False) if error else None
 
     def compile(self, pack: Sequence[Program]) -> Runner:
@@ -126,11 +130,15 @@ class TorchCompile(Backend):
         """The compiler's code runs inside `around`, which Dynamo does not see."""
         compiler = self._compiler
         watched = _Watched(registered_compiler(compiler) if isinstance(compiler, str) else compiler, around)
-        # A pack must be one graph, or a part of it could run eagerly unnoticed.
-        compiled = torch.compile(packed_function(pack), backend=watched, dynamic=False, fullgraph=len(pack) > 1)
+        # Cases must be one graph, or a part of it could run eagerly unnoticed.
+        whole = len(pack) > 1 or pack[0].case is not None
+        compiled = torch.compile(packed_function(pack), backend=watched, dynamic=False, fullgraph=whole)
+        dynamic = [(member, *where) for member, program in enumerate(pack) for where in dynamic_dims(program.case)]
 
         def run(draw: Draw) -> list[Outcome]:
             given = [p.inputs if d is None else d for p, d in zip(pack, draw, strict=True)]
+            for member, place, dim in dynamic:
+                torch._dynamo.maybe_mark_dynamic(given[member][place], dim)
             watched.ran = False
             try:
                 results = compiled(*(tensor for inputs in given for tensor in inputs))
@@ -166,9 +174,9 @@ class TorchCompile(Backend):
     def script(self, case: Case) -> str:
         module, colon, attribute = self.name.partition(":")
         imports, backend = (f"import {module}\n\n", f"{module}.{attribute}") if colon else ("", repr(self._named))
-        return (
-            f"{imports}def run(fn, *inputs):\n    return torch.compile(fn, backend={backend}, dynamic=False)(*inputs)\n"
-        )
+        lines = [f"torch._dynamo.maybe_mark_dynamic(inputs[{place}], {dim})" for place, dim in dynamic_dims(case)]
+        lines.append(f"return torch.compile(fn, backend={backend}, dynamic=False, fullgraph=True)(*inputs)")
+        return f"{imports}def run(fn, *inputs):\n" + "".join(f"    {line}\n" for line in lines)
 
     @property
     def _named(self) -> str:

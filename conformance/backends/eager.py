@@ -44,6 +44,7 @@ def _refusing(outcome: Outcome) -> Outcome:
 
 class Eager(Backend):
     pack_size = 256
+    dynamic_shapes = True
 
     def __init__(self, device: str) -> None:
         self.name = self.device = device

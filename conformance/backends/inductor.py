@@ -11,6 +11,7 @@ from dtconform.conformance.backends.dynamo import TorchCompile, warm_up
 from dtconform.conformance.backends.eager import EXACT_CUDA, prepare_device
 from dtconform.conformance.backends.inductor_kernels import KernelBatch
 from dtconform.opdb.case import Case
+from dtconform.reference.calls import BACKWARD
 
 
 class Inductor(TorchCompile):
@@ -33,7 +34,8 @@ class Inductor(TorchCompile):
         warm_up(self)
 
     def compile(self, pack: Sequence[Program]) -> Runner:
-        if len(pack) == 1 or self.device != "cpu":
+        # A backward would read what a skipped forward kernel never wrote.
+        if len(pack) == 1 or self.device != "cpu" or (pack[0].case and pack[0].case.mode == BACKWARD):
             return super().compile(pack)
         batch = KernelBatch(pack)
         runner = self._runner(pack, batch)

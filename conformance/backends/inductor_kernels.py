@@ -105,7 +105,7 @@ class KernelBatch(TorchFunctionMode):
         return result
 
     def _build(self, kernels: Sequence[Kernel]) -> None:
-        plain = [k for k in kernels if k[1].lstrip().startswith(_HEADER) and all("*" in kind for kind in k[0])]
+        plain = [k for k in kernels if k[1].lstrip().startswith(_HEADER) and all(map(_fits_int64, k[0]))]
         while together := [kernel for kernel in plain if kernel not in self._built]:
             try:
                 dispatch = _load(["int64_t", "const int64_t*"], _joined(together))
@@ -119,6 +119,10 @@ class KernelBatch(TorchFunctionMode):
                 self._built[types, source] = _load(list(types), source)
             except CppCompileError as error:
                 self._built[types, source] = error
+
+
+def _fits_int64(kind: str) -> bool:
+    return "*" in kind or kind.endswith("int64_t")
 
 
 def _address(value: object) -> int:
@@ -147,8 +151,8 @@ def _joined(kernels: Sequence[Kernel]) -> str:
     return "\n".join([*lines, '#line 1 "dispatch"', dispatch, *calls, "} }"])
 
 
-def _call_joined(dispatch: Callable[..., None], number: int, *tensors: Tensor) -> None:
-    dispatch(number, torch.tensor([tensor.data_ptr() for tensor in tensors]))
+def _call_joined(dispatch: Callable[..., None], number: int, *arguments: Tensor | int) -> None:
+    dispatch(number, torch.tensor([a.data_ptr() if isinstance(a, Tensor) else a for a in arguments]))
 
 
 def _blamed(output: str) -> dict[int, str]:

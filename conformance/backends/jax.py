@@ -16,7 +16,8 @@ from torch import Tensor
 
 from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Promises, Runner, Unsupported
 from dtconform.conformance.backends.jax_counterparts import COUNTERPARTS
-from dtconform.opdb.case import Case, python_literal
+from dtconform.opdb.case import Case
+from dtconform.opdb.source import python_literal, spell
 
 
 def to_jax(tensor: Tensor) -> Any:
@@ -67,8 +68,8 @@ class Jax(Backend):
         if case is None or case.op.name not in COUNTERPARTS:
             why = "only database ops have JAX counterparts" if case is None else "the op has no JAX counterpart"
             return Outcome(error=Unsupported(why), stage="trace")
-        if case.target is not None:
-            return Outcome(error=Unsupported("JAX writes into no array"), stage="trace")
+        if case.form != "function" or case.mode or case.chain:
+            return Outcome(error=Unsupported("a counterpart stands for the plain function alone"), stage="trace")
         try:
             jax.eval_shape(partial(_call, case), *map(to_jax, program.inputs))
         except (TypeError, ValueError, IndexError, OverflowError, NotImplementedError) as error:
@@ -95,7 +96,9 @@ class Jax(Backend):
         sources = [inspect.getsource(function) for function in (to_jax, to_torch, *[counterpart] * own)]
         callee = counterpart.__name__ if own else f"jnp.{counterpart.__name__}"
         names = [f"x{place}" for place in range(len(case.tensors))]
-        call = replace(case, arguments=_arguments(case)).spell(callee, names, lambda name, value: python_literal(value))
+        call = spell(
+            replace(case, arguments=_arguments(case)), callee, names, lambda name, value: python_literal(value)
+        )
         return f"""\
 from typing import Any
 

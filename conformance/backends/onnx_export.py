@@ -17,6 +17,7 @@ from torch.onnx._internal.fx.passes.type_promotion import _TypePromotionInterpre
 
 from dtconform.conformance.backend import Outcome, Program, StageError, Unsupported
 from dtconform.conformance.backends.dynamo import packed_function, spans
+from dtconform.opdb.sizes import dynamic_dims
 
 _STAND_IN_DOMAIN = "dtconform"
 
@@ -41,8 +42,13 @@ def export_pack(pack: Sequence[Program]) -> list[Exported | Outcome]:
             counts[:] = map(len, results)
             return results
 
+    inputs, sizes = tuple(t for p in pack for t in p.inputs), dict[Tensor, dict[int, Any]]()
+    for member in pack:
+        for place, dim in dynamic_dims(member.case):
+            sizes.setdefault(member.inputs[place], {})[dim] = torch.export.Dim.AUTO
+    dynamic = (tuple(sizes.get(tensor) for tensor in inputs),) if sizes else None
     try:
-        traced = torch.export.export(Packed().eval(), tuple(t for p in pack for t in p.inputs), strict=False)
+        traced = torch.export.export(Packed().eval(), inputs, dynamic_shapes=dynamic, strict=False)
     except Exception as error:
         raise StageError(Outcome(error=error, stage="torch.export", taken=False)) from None
     traced.example_inputs = None  # they would cost input guards, in time quadratic in the pack's size

@@ -16,6 +16,7 @@ from torch import Tensor
 from dtconform.conformance.backend import Backend, Outcome, Program, Promises, Runner, Unsupported, each_alone
 from dtconform.conformance.backends.onnx_export import Exported, export_pack
 from dtconform.opdb.case import Case
+from dtconform.opdb.sizes import dynamic_dims
 from dtconform.opdb.tensors import our_dtype, torch_dtype
 from dtconform.reference import dtypes as dt
 
@@ -24,6 +25,7 @@ class OnnxRuntime(Backend):
     name = "onnxruntime"
     promises = Promises(strides=False, aliasing=False, rejects_invalid=False, zero_division=False, gradients=False)
     pack_size = 512
+    dynamic_shapes = True
 
     def version(self) -> str:
         return str(onnxruntime.__version__)
@@ -36,14 +38,21 @@ class OnnxRuntime(Backend):
         return each_alone([_opened(exported) for exported in export_pack(pack)])
 
     def script(self, case: Case) -> str:
-        return """\
+        dims = [[dim for place, dim in dynamic_dims(case) if place == own] for own in range(len(case.tensors))]
+        auto = f"(tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in {dims}),)" if any(dims) else None
+        return f"""\
+exported = {{}}
+
 def run(fn, *inputs):
-    module = type("Model", (torch.nn.Module,), {"forward": lambda self, *inputs: fn(*inputs)})()
-    program = torch.onnx.export(module.eval(), inputs, dynamo=True, verbose=False)
+    if fn not in exported:
+        module = type("Model", (torch.nn.Module,), {{"forward": lambda self, *inputs: fn(*inputs)}})()
+        sizes = {auto}
+        exported[fn] = torch.onnx.export(module.eval(), inputs, dynamic_shapes=sizes, dynamo=True, verbose=False)
+    program = exported[fn]
     results = program(*(tensor.contiguous() for tensor in inputs))  # runs on ONNX Runtime
     traced = program.exported_program.graph.output_node().args[0][-len(results):]
     results = [torch.view_as_complex(r) if t.meta["val"].is_complex() else r for r, t in zip(results, traced)]
-    return results[0] if len(results) == 1 else results
+    return results{"" if case.op.dtypes.several else "[0]"}
 """
 
 

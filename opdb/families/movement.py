@@ -6,17 +6,20 @@ from typing import Any
 from dtconform.opdb.entry import Op
 from dtconform.opdb.families.pointwise import EDGE_SHAPES, USUAL_SHAPES
 from dtconform.opdb.inputs import Geometry, Inputs, geometry
+from dtconform.opdb.recipes import MOVED
 from dtconform.reference.accuracy import Accuracy
 from dtconform.reference.layouts import AS_EAGER, LayoutRule
 from dtconform.reference.typing_rules import ANY, PROMOTE
 
 
-def _moving(function: Callable[..., Any], inputs: Inputs, layout: LayoutRule) -> Op:
-    return Op(function=function, inputs=inputs, accepts=ANY, dtypes=PROMOTE, layout=layout, accuracy=Accuracy.EXACT)
+def _moving(function: Callable[..., Any], inputs: Inputs, layout: LayoutRule, **facts: Any) -> Op:
+    rules = {"accepts": ANY, "dtypes": PROMOTE, "accuracy": Accuracy.EXACT, **facts}
+    return Op(function=function, inputs=inputs, layout=layout, **rules)
 
 
 def view(function: Callable[..., Any], *usual: Geometry, edges: tuple[Geometry, ...]) -> Op:
-    return _moving(function, Inputs(forms=("T",), usual=usual, edges=edges, resizable=False), AS_EAGER)
+    inputs = Inputs(forms=("T",), usual=usual, edges=edges, resizable=False)
+    return _moving(function, inputs, AS_EAGER, is_view=True, recipes=MOVED)
 
 
 def join(function: Callable[..., Any], layout: LayoutRule, *usual: Geometry, edges: tuple[Geometry, ...]) -> Op:
@@ -29,6 +32,8 @@ def copy(function: Callable[..., Any], layout: LayoutRule, forms: tuple[str, ...
     formats = (
         geometry((3, 37), memory_format="contiguous_format"),
         geometry((2, 5, 3, 7), memory_format="channels_last"),
+        geometry((2, 5, 2, 3, 4), memory_format="channels_last_3d"),
+        geometry((2, 5, 3, 7), memory_format="preserve_format"),
     )
     usual = (*map(geometry, USUAL_SHAPES), *formats)
     edges = tuple(map(geometry, (*EDGE_SHAPES, ())))

@@ -28,7 +28,7 @@ _EDGE_SIZES = (
 
 
 def _product_op(function: Callable[..., Any], inputs: Inputs, **facts: Any) -> Op:
-    rules = {"accepts": SAME_DTYPE & NUMERIC, "dtypes": PROMOTE, "accuracy": Accuracy.SUMMING, **facts}
+    rules = {"accepts": SAME_DTYPE & NUMERIC, "dtypes": PROMOTE, "accuracy": Accuracy.SUMMING, "fuses": True, **facts}
     return Op(function=function, inputs=inputs, **rules)
 
 

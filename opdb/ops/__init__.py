@@ -1,5 +1,7 @@
-"""The built-in entries, one file for each family."""
+"""The built-in entries. Each file here is one family, and lists its entries in `OPS`."""
 
-from dtconform.opdb.ops import binary, movement, products, reductions, ternary, unary
+import pkgutil
+from importlib import import_module
 
-BUILT_IN = tuple(op for family in (unary, binary, ternary, reductions, products, movement) for op in family.OPS)
+FAMILIES = {module.name: import_module(f"{__name__}.{module.name}").OPS for module in pkgutil.iter_modules(__path__)}
+BUILT_IN = tuple(op for entries in FAMILIES.values() for op in entries)

@@ -39,10 +39,12 @@ _SHIFTS = {**SCALARS, Category.INTEGER: (2, 3, 0, 1, 7)}
 _BITWISE = (torch.bitwise_and, torch.bitwise_or, torch.bitwise_xor)
 
 OPS = (
-    binary(torch.add, PROMOTE, _ALPHA_FITS, forms=SCALAR_EITHER, arguments=_ALPHA),
-    binary(torch.sub, PROMOTE, NO_BOOL_OPERAND & _ALPHA_FITS, forms=SCALAR_EITHER, arguments=_ALPHA),
+    binary(torch.add, PROMOTE, _ALPHA_FITS, forms=SCALAR_EITHER, arguments=_ALPHA, overloads=("Scalar",)),
+    binary(
+        torch.sub, PROMOTE, NO_BOOL_OPERAND & _ALPHA_FITS, forms=SCALAR_EITHER, arguments=_ALPHA, overloads=("Scalar",)
+    ),
     binary(torch.rsub, PROMOTE, NO_BOOL_OPERAND & _ALPHA_FITS, forms=SCALAR_SECOND, arguments=_ALPHA, layout=AS_EAGER),
-    binary(torch.mul, PROMOTE, forms=SCALAR_EITHER),
+    binary(torch.mul, PROMOTE, forms=SCALAR_EITHER, overloads=("Scalar",)),
     binary(
         torch.div,
         DIVIDE,
@@ -51,6 +53,7 @@ OPS = (
         arguments=_ROUNDING,
         domain=integer_division,
         exact_with="rounding_mode",
+        overloads=("Scalar", "Scalar_mode"),
     ),
     binary(torch.floor_divide, PROMOTE, REAL_NUMERIC, EXACT, forms=SCALAR_SECOND, domain=integer_division),
     binary(torch.fmod, PROMOTE, REAL_NUMERIC, EXACT, forms=SCALAR_SECOND, domain=integer_division),

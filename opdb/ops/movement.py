@@ -107,5 +107,5 @@ OPS = (
     ),
     copy(torch.clone, COPY),
     copy(torch.Tensor.contiguous, AS_EAGER),
-    copy(torch.Tensor.to, CAST, forms=("TD",), arguments={"copy": (LEFT_OUT, True)}),
+    copy(torch.Tensor.to, CAST, forms=("TD",), arguments={"copy": (LEFT_OUT, True)}, every_cast=True),
 )
