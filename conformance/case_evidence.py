@@ -30,6 +30,10 @@ Values = Sequence[Array | None]
 """The flat values of each operand, scalars included; None for an absent one."""
 
 
+def _stored(values: Array, own: DType, final: DType) -> Array:
+    return convert(values, own) if own is final else convert(convert(values, own), final)
+
+
 def _numbers(tensor: Tensor) -> Array:
     return to_array(tensor).view(np.uint64) if tensor.dtype is torch.uint64 else to_array(tensor)
 
@@ -77,7 +81,8 @@ class CaseEvidence(DrawEvidence):
                 scalar = not (isinstance(operand, TensorSpec) and operand.shape)
                 unrounded = ((scalar and wide_scalars) or self._case.op.mixed_precision) and self._computed.inexact
                 target = compute_type(self._computed) if unrounded else self._computed
-                values = convert(convert(values, via) if via else values, target)
+                if via or not isinstance(operand, TensorSpec) or operand.dtype is not target:
+                    values = convert(convert(values, via) if via else values, target)
             entered.append(values)
         return entered
 
@@ -117,7 +122,7 @@ class CaseEvidence(DrawEvidence):
         results = map(to_array, self._call(values, dtype))
         arrays = zip(results, for_each_result(self._own_dtypes), self.dtypes, strict=False)
         # The two dtypes differ where the result is written into a given tensor.
-        return [array if own.inexact else convert(convert(array, own), final) for array, own, final in arrays]
+        return [array if own.inexact else _stored(array, own, final) for array, own, final in arrays]
 
     def _map(self, change: Callable[[Array], Array]) -> Values:
         """The promoted operands, with each tensor's values changed."""
@@ -127,8 +132,16 @@ class CaseEvidence(DrawEvidence):
         ]
 
     @cached_property
-    def wides(self) -> Sequence[Results]:
-        readings = [self._promoted]
+    def wide(self) -> Results:
+        return self._evaluate(self._promoted, self._widest)
+
+    def other_wides(self, of_eager: bool) -> Iterator[Results]:
+        yield from self._other_wides
+        yield from self._rounded_scalar_wides if of_eager else ()
+
+    @cached_property
+    def _other_wides(self) -> Sequence[Results]:
+        readings = []
         wider = any(o.dtype.real.bits >= 32 and o.dtype.real is not dt.FLOAT32 for o in self._case.typed.given)
         if self._computed.inexact and self._computed.real.bits <= 16 and wider:
             # torch casts to narrow floats through float32, and so rounds twice.
@@ -139,7 +152,7 @@ class CaseEvidence(DrawEvidence):
         return [self._evaluate(values, self._widest) for values in readings]
 
     @cached_property
-    def rounded_scalar_wides(self) -> Sequence[Results]:
+    def _rounded_scalar_wides(self) -> Sequence[Results]:
         if not (self._case.op.wide_scalars and self._computed.inexact and self._computed.real.bits == 16):
             return ()
         rounded = self._entering(wide_scalars=False, via=compute_type(self._computed))
@@ -183,7 +196,7 @@ class CaseEvidence(DrawEvidence):
         for probe in range(rule.PROBES):
             values = self._map(lambda array: rule.perturb(array, size, probe, rng))  # noqa: B023
             with suppress(RuntimeError):  # a probe may leave the op's domain
-                yield differences(self._evaluate(values, compute_type(self._computed)), self.wides[0])
+                yield differences(self._evaluate(values, compute_type(self._computed)), self.wide)
 
     def _sums_small_integers(self) -> bool:
         if self._case.accuracy is not Accuracy.SUMMING:
@@ -201,12 +214,14 @@ class CaseEvidence(DrawEvidence):
         return [abs(value) for value in numbers] if self._case.op.inputs.elementwise else []
 
     def undefined(self, index: int) -> Array | bool:
-        """The sign of a zero where a scaled operand underflows: a fused multiply and add keeps it."""
+        """Beyond float8's range; and the sign of a zero where a scaled operand underflows, unless it is fused."""
+        if self.dtypes[index] in dt.FLOAT8:
+            return ~(np.abs(self.wide[index]) <= self.dtypes[index].max)
         if not self._factors or not self._computed.inexact:
             return False
         sizes = np.abs(self._broadcast([values for values in self._promoted if values is not None]))
         lost = (sizes > 0) & (sizes * min(self._factors) < compute_type(self._computed).smallest_subnormal)
-        return lost.any(axis=0) & (rule.round_to(self.wides[0][index], self.dtypes[index]) == 0)
+        return lost.any(axis=0) & (rule.round_to(self.wide[index], self.dtypes[index]) == 0)
 
     @np.errstate(all="ignore")
     def out_of_range(self, index: int) -> Array | bool:
@@ -215,12 +230,15 @@ class CaseEvidence(DrawEvidence):
         if accuracy.accumulates:
             large = self._map(rule.at_least_one)
             beyond = ~np.isfinite(self._evaluate(large, computing)[index])
+            if "dtype" in self._case.arguments and self._computed.real.bits == 16:
+                # Probes start from the rounded operands, and tell nothing about those that are kept wide.
+                beyond = beyond | (largest_finite(v for v in self._given if v is not None) > self._computed.max)
         if self._factors:
             # An operand times a scale factor may overflow on its own, unless the multiply and add are fused.
             beyond = self._operand_scale() * max(self._factors) > computing.max
         if accuracy is Accuracy.SQUARING:
             largest = largest_finite(values for values in self._promoted if values is not None)
-            beyond = beyond | rule.squares_out_of_range(largest, self._terms, self.wides[0][index], computing)
+            beyond = beyond | rule.squares_out_of_range(largest, self._terms, self.wide[index], computing)
         if accuracy is Accuracy.MULTIPLYING:
             small = self._map(rule.at_most_one)
             beyond = beyond | (np.abs(self._evaluate(small, computing)[index]) < computing.smallest_normal)

@@ -32,12 +32,12 @@ class DrawEvidence(ABC):
 
     @property
     @abstractmethod
-    def wides(self) -> Sequence[Results]: ...
+    def wide(self) -> Results:
+        """The main reading of the call."""
 
-    @property
-    def rounded_scalar_wides(self) -> Sequence[Results]:
-        """Further readings that only eager itself may take."""
-        return ()
+    @abstractmethod
+    def other_wides(self, of_eager: bool) -> Iterable[Results]:
+        """The other legal readings, each computed when it is reached. Eager itself has further ones."""
 
     @property
     def other_answers(self) -> Sequence[Results]:
@@ -73,7 +73,7 @@ class DrawEvidence(ABC):
 
     @np.errstate(all="ignore")
     def cancellation(self, index: int) -> Array | float:
-        cancels = (self.wides[0][index] == 0) & (self.eager[index] == 0)
+        cancels = (self.wide[index] == 0) & (self.eager[index] == 0)
         if self.dtypes[index].real is FLOAT64:
             single, double = self._in_single_and_double(index)
             cancels = cancels | (np.abs(single - double) > PERTURBATION * ulp(double, FLOAT32))
@@ -105,9 +105,9 @@ class ResultEvidence:
     def eager(self) -> Array | None:
         return self.draw.eager[self.index] if self.trust_eager else None
 
-    def wides(self) -> Sequence[Array]:
-        readings = [*self.draw.wides, *(() if self.trust_eager else self.draw.rounded_scalar_wides)]
-        return [results[self.index] for results in readings]
+    def wides(self) -> Iterator[Array]:
+        yield self.draw.wide[self.index]
+        yield from (results[self.index] for results in self.draw.other_wides(not self.trust_eager))
 
     def other_answers(self) -> Iterable[Array]:
         return [results[self.index] for results in self.draw.other_answers] if self.trust_eager else ()

@@ -194,6 +194,6 @@ def _toward_zero(expected: Expected, index: int) -> Array:
     evidence = expected.evidence
     operands = evidence.per_element(index)
     # The wide result of a cast is already rounded.
-    exact = operands[0].real if operands and evidence.accuracy(index).exact else evidence.wides[0][index]
+    exact = operands[0].real if operands and evidence.accuracy(index).exact else evidence.wide[index]
     spacing, largest = ulp(exact, evidence.dtypes[index]), evidence.dtypes[index].max
     return np.where(np.isfinite(exact), np.clip(np.trunc(exact / spacing) * spacing, -largest, largest), exact)

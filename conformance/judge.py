@@ -128,7 +128,14 @@ def _judge_results(
     if verdict := next(_type_faults(expected, results), None):
         return Judgement(verdict)
     if backend.is_reference:
-        faults = list(_rule_faults(case, results)) if case and case.follows_rules and case.declared_valid else []
+        # The rules do not depend on values.
+        ruled = (
+            case
+            and case.follows_rules
+            and case.declared_valid
+            and expected.draw.recipe in (case.op.recipes[0], "given")
+        )
+        faults = list(_rule_faults(case, results)) if case and ruled else []
     else:
         faults = list(_memory_faults(case, expected, results, inputs, backend))
     if not backend.promises.values:

@@ -43,7 +43,7 @@ def judge_values(expected: Expected, results: Sequence[Tensor], backend: Backend
         if trust_eager and actual.tobytes() == eager.tobytes():
             continue
         if selection := expected.evidence.selection(index):
-            actual = settle_ties(actual, eager if trust_eager else expected.evidence.wides[0][index], *selection)
+            actual = settle_ties(actual, eager if trust_eager else expected.evidence.wide[index], *selection)
         evidence = ResultEvidence(expected.evidence, index, trust_eager)
         assessment = assess(actual, evidence)
         if selection and assessment.inconclusive.any():
@@ -70,7 +70,7 @@ def _symptom(
         wrong = wrong & ~flushed & ~narrow
         mild += [(NARROW_STEPS, narrow, not promises.wide_steps), (FLUSHED, flushed, not promises.subnormals)]
     if wrong.any():
-        special = ~np.isfinite(actual) | ~np.isfinite(evidence.wides()[0])
+        special = ~np.isfinite(actual) | ~np.isfinite(next(evidence.wides()))
         if (wrong & ~special).any():
             return "wrong value", wrong & ~special, False
         return "wrong NaN or infinity", wrong, False
@@ -103,7 +103,7 @@ def _flush(tensor: Tensor) -> Tensor:
 def _explained_by_flushing(actual: Array, evidence: ResultEvidence, lenient: bool) -> Array:
     """`lenient` is for a back end that says it flushes, which it may do to some operands and steps only."""
     draw, dtype = evidence.draw, evidence.dtype
-    wide = evidence.wides()[0]
+    wide = next(evidence.wides())
     explained = np.zeros(actual.shape, bool)
     if dtype.inexact:
         close = np.abs(actual - wide) < (2 if lenient else 1) * dtype.smallest_normal
@@ -153,7 +153,7 @@ def _report(
 ) -> Verdict:
     expected, index, element = compared.expected, compared.index, int(np.argmax(wrong))
     evidence, shape = expected.evidence, expected.results[index].shape
-    dtype, wide = evidence.dtypes[index], evidence.wides[0][index][element : element + 1]
+    dtype, wide = evidence.dtypes[index], evidence.wide[index][element : element + 1]
     answers = [evidence.eager[index][element]] * trust_eager + [round_to(wide, dtype)[0]]
     want, got = literal(answers[0], dtype), literal(compared.actual[element], dtype)
 

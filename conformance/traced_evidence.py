@@ -27,6 +27,7 @@ class TracedEvidence(DrawEvidence):
     def __init__(self, fn: Callable[..., Sequence[Tensor]], tensors: Sequence[Tensor], eager: Sequence[Tensor]):
         super().__init__(tensors, eager)
         self._fn = fn
+        self._rounded: dict[int, Results] = {}
 
     def on(self, tensors: Sequence[Tensor]) -> TracedEvidence:
         return TracedEvidence(self._fn, tensors, self._eager)
@@ -47,9 +48,17 @@ class TracedEvidence(DrawEvidence):
         rng = random.Random(0)
         return [(), *({site for site in sites if rng.random() < 0.5} for _ in range(14)), sites]
 
-    @cached_property
-    def wides(self) -> Sequence[Results]:
-        return [self._wide.results, *(self._run(Reading(rounded=chosen)) for chosen in self._roundings[1:])]
+    @property
+    def wide(self) -> Results:
+        return self._wide.results
+
+    def _rounding(self, place: int) -> Results:
+        if place not in self._rounded:
+            self._rounded[place] = self._run(Reading(rounded=self._roundings[place])) if place else self.wide
+        return self._rounded[place]
+
+    def other_wides(self, of_eager: bool) -> Iterator[Results]:
+        return map(self._rounding, range(len(self._roundings) - 1, 0, -1))
 
     @cached_property
     def other_answers(self) -> Sequence[Results]:
@@ -63,12 +72,12 @@ class TracedEvidence(DrawEvidence):
         return self._wide.selections[index]
 
     def deviations(self, step: float | None) -> Iterator[Results]:
-        for end in sorted({0, len(self._roundings) - 1}):
-            for probe in range(rule.PROBES):
+        for probe in range(rule.PROBES):
+            for end in sorted({0, len(self._roundings) - 1}):
                 reading = Reading(wide=False, rounded=self._roundings[end], probe=probe, step=step)
-                yield differences(self._run(reading), self.wides[end])
+                yield differences(self._run(reading), self._rounding(end))
         if self._wide.sites > _MOST_SITES:
-            yield from (differences(sampled, self.wides[0]) for sampled in self.wides[1:])
+            yield from (differences(sampled, self.wide) for sampled in self.other_wides(False))
 
     @cached_property
     def _variants(self) -> list[Results]:
@@ -88,7 +97,7 @@ class TracedEvidence(DrawEvidence):
             beyond = ~np.isfinite(large)
         if accuracy is Accuracy.SQUARING and dtype.inexact:
             largest, terms = largest_finite(map(to_array, self.tensors)), max(t.numel() for t in self.tensors)
-            beyond = beyond | rule.squares_out_of_range(largest, terms, self.wides[0][index], dtype)
+            beyond = beyond | rule.squares_out_of_range(largest, terms, self.wide[index], dtype)
         if accuracy is Accuracy.MULTIPLYING and dtype.inexact:
             small = self._run(Reading(wide=False, magnitudes=rule.at_most_one))[index]
             beyond = beyond | (np.abs(small) < rule.compute_type(dtype).smallest_normal)
@@ -101,5 +110,5 @@ class TracedEvidence(DrawEvidence):
         try:
             single, double = (run_shadowed(self._fn, singles, Reading(wide=wide)) for wide in (False, True))
         except RuntimeError:  # the function holds float64 tensors of its own
-            return self.wides[0][index], self.wides[0][index]
+            return self.wide[index], self.wide[index]
         return single.results[index], double.results[index]

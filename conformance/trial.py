@@ -24,6 +24,7 @@ from dtconform.reference.calls import BACKWARD
 from dtconform.reference.errors import OUR_FAULT
 
 REFERENCE_STAGE = "eager"
+_REFERENCE_DRAWS_OF_CHAINS = 3
 _JUDGING_STAGE = "judging its results"
 
 
@@ -52,8 +53,11 @@ def program_of(subject: Subject, expected: Expected, backend: Backend) -> Progra
 
 
 def _draws_needed(subject: Subject, backend: Backend) -> int | None:
-    """Metadata shows on one draw of each size."""
-    return None if backend.promises.values else len(sizes_of(subject.case)) if subject.case else 1
+    case = subject.case
+    if not backend.promises.values:
+        return len(sizes_of(case)) if case else 1
+    # Eager runs a chain op by op, and each op meets every draw in its own cases.
+    return _REFERENCE_DRAWS_OF_CHAINS if backend.is_reference and case and not case.follows_rules else None
 
 
 class Sheet:

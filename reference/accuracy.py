@@ -6,9 +6,10 @@ docs/verdicts.md explains it. Arrays are flat, and int64, float64 or complex128,
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -66,7 +67,7 @@ class Evidence(Protocol):
     def eager(self) -> Array | None:
         """None where eager has no kernel, or is itself on trial."""
 
-    def wides(self) -> Sequence[Array]:
+    def wides(self) -> Iterator[Array]:
         """The result in float64, once for each legal way of reading the call. The first is the main one."""
 
     def other_answers(self) -> Iterable[Array]:
@@ -177,18 +178,20 @@ def settle_ties(actual: Array, expected: Array, source: Array, dim: int | None) 
 
 def ulp(values: Array, dtype: DType) -> Array:
     """The spacing of `dtype` at each magnitude."""
-    magnitude = np.clip(np.abs(values), dtype.smallest_normal, dtype.max)
+    magnitude = np.minimum(np.maximum(np.abs(values), dtype.smallest_normal), dtype.max)
     return np.ldexp(1.0, np.frexp(magnitude)[1] - dtype.precision)
 
 
 @np.errstate(all="ignore")
 def round_to(values: Array, dtype: DType) -> Array:
     """Round once, to nearest even. Integers are returned as they are."""
-    if values.dtype.kind == "c":
-        parts = np.stack([values.real, values.imag], axis=-1)
-        return round_to(parts, dtype).view(np.complex128)[..., 0]
     if not dtype.inexact or dtype.real is dt.FLOAT64:
         return values
+    if values.dtype.kind == "c":
+        parts = np.ascontiguousarray(values).view(np.float64)
+        return round_to(parts, dtype).view(np.complex128).reshape(values.shape)
+    if dtype.real in (dt.FLOAT16, dt.FLOAT32) and values.dtype.kind == "f":
+        return values.astype(dtype.real.numpy).astype(np.float64)
     spacing = ulp(values, dtype)
     rounded = np.rint(values / spacing) * spacing
     if dtype.name.endswith("fnuz"):
@@ -220,12 +223,18 @@ def assess(actual: Array, evidence: Evidence) -> Assessment:
     if not doubted.any():
         return Assessment(nothing, _wrong_zero_sign(actual, evidence), nothing, 0.0, 0.0)
 
-    wides = evidence.wides()
-    for wide in wides:
-        doubted = doubted & ~equal(actual, round_to(wide, dtype))
-    inconclusive, allowed = nothing, np.zeros(actual.shape)
     # Eager on trial gets the bound for exact float ops too: their float64 result may round differently.
-    if doubted.any() and not (evidence.accuracy.exact and (eager is not None or not dtype.inexact)):
+    bounded = not (evidence.accuracy.exact and (eager is not None or not dtype.inexact))
+    errors = np.full(actual.shape, np.inf) if eager is None else _ulps_from(actual, eager, dtype)
+    for wide in evidence.wides():
+        doubted = doubted & ~equal(actual, round_to(wide, dtype))
+        errors = np.fmin(errors, error := _ulps_from(actual, wide, dtype))
+        if bounded and dtype.inexact:
+            doubted = doubted & ~(error <= allowed_ulps(dtype))
+        if not doubted.any():
+            break
+    inconclusive, allowed = nothing, np.zeros(actual.shape)
+    if bounded and doubted.any():
         doubted, inconclusive, allowed = _outside_bound(actual, doubted, evidence)
     if doubted.any():
         for answer in evidence.other_answers():
@@ -233,17 +242,17 @@ def assess(actual: Array, evidence: Evidence) -> Assessment:
         inconclusive = inconclusive | (doubted & evidence.undefined())
         doubted = doubted & ~inconclusive
 
-    ulps = 0.0
-    if dtype.inexact:
-        targets = wides if eager is None else [*wides, eager]
-        errors = np.fmin.reduce([np.abs(actual - target) / ulp(target, dtype) for target in targets])
-        ulps = float(np.max(errors, initial=0.0, where=np.isfinite(errors) & ~inconclusive))
+    ulps = float(errors.max(initial=0.0, where=np.isfinite(errors) & ~inconclusive))
     return Assessment(doubted, _wrong_zero_sign(actual, evidence), inconclusive, allowed, ulps)
+
+
+def _ulps_from(actual: Array, target: Array, dtype: DType) -> Array:
+    return np.abs(actual - target) / ulp(target, dtype) if dtype.inexact else np.zeros(actual.shape)
 
 
 def _outside_bound(actual: Array, doubted: Array, evidence: Evidence) -> tuple[Array, Array, Array]:
     """Of the doubted elements, those that are wrong and those that are inconclusive; and the bound."""
-    eager, dtype, wides = evidence.eager, evidence.dtype, evidence.wides()
+    eager, dtype, wides = evidence.eager, evidence.dtype, list(evidence.wides())
     wide = wides[0]
     slack = np.zeros(actual.shape)
     if dtype.inexact:
@@ -260,16 +269,17 @@ def _outside_bound(actual: Array, doubted: Array, evidence: Evidence) -> tuple[A
         distance = np.abs(actual - wide)
 
     spread, probe_overflows = np.zeros(actual.shape), np.zeros(actual.shape, bool)
-    for deviation in evidence.deviations():
+    # The bound only widens with each probe, so the rest need not run once it admits everything.
+    for deviation in chain([spread], evidence.deviations()):
         size = np.abs(deviation)
         spread = np.where(np.isfinite(size), np.maximum(spread, size), spread)
         probe_overflows |= np.isinf(size)
-    margin = SPREAD_FACTOR * spread if dtype.inexact else spread
-    within = distance <= slack + margin
-    ill_conditioned = margin > np.abs(wide)
-    doubted = doubted & ~(within & ~ill_conditioned)
-    if not doubted.any():
-        return doubted, doubted, slack
+        margin = SPREAD_FACTOR * spread if dtype.inexact else spread
+        within = distance <= slack + margin
+        ill_conditioned = margin > np.abs(wide)
+        doubted = doubted & ~(within & ~ill_conditioned)
+        if not doubted.any():
+            return doubted, doubted, slack
 
     eager_is_off = True if eager is None else ~(np.abs(eager - wide) < np.abs(wide) / 2)
     inconclusive = (
@@ -309,6 +319,8 @@ def _wrong_zero_sign(actual: Array, evidence: Evidence) -> Array:
     if wrong.any():
         for wide in evidence.wides():
             wrong = wrong & opposite(wide)
+            if not wrong.any():
+                break
     if wrong.any():
         for answer in evidence.other_answers():
             wrong = wrong & opposite(answer)

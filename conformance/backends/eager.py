@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from dtconform.conformance.backend import Backend, Outcome, Program, Promises, Runner, Unsupported, each_alone
+from dtconform.conformance.shadow import Reading, run_shadowed
 from dtconform.conformance.torch_private import NEEDS_VALUES, call_on_fakes
 from dtconform.opdb.case import Case
 
@@ -56,9 +57,12 @@ class Eager(Backend):
 
     def prepare(self) -> None:
         prepare_device(self.device)
-        if not self.promises.values:
-            # Loads the meta functions that are written in Python.
-            self._run(torch.mul, *[torch.ones(2, device=self.device)] * 2)
+        # Loads what torch imports on first use: meta functions in Python, dispatch modes and autograd's helpers.
+        example = torch.ones(2, requires_grad=True)
+        if self.promises.values:
+            run_shadowed(lambda x: [x * x], [example], Reading())
+        else:
+            self._run(torch.mul, *[example.to(self.device)] * 2)
 
     def compile(self, pack: Sequence[Program]) -> Runner:
         return each_alone([partial(self._run, program.fn) for program in pack])
