@@ -144,6 +144,7 @@ class _Shadowing(TorchDispatchMode):
             computed = self._resolve(op, named, reals, self._compute(op, args, kwargs, named, reals, accuracy))
         for real, values in zip(reals, computed, strict=True):
             self.shadow(real).accuracy = max([accuracy, *inherited], key=_CLASS_ORDER.index)
+            values = self._as_poor_as_eager(real, values) if accuracy.accumulates else values
             self.view(real).copy_(self._rounded(real, self._free_signs(values, accuracy), accuracy))
         return result
 
@@ -188,6 +189,18 @@ class _Shadowing(TorchDispatchMode):
         else:
             return values
         return torch.empty_like(values).copy_(torch.from_numpy(moved).reshape(values.shape))
+
+    def _as_poor_as_eager(self, real: Tensor, values: Tensor) -> Tensor:
+        """Some of eager's kernels accumulate in 16 bits, and compilers call them. Probes move as far as they err."""
+        probe, same_operands = self.reading.probe, all(site in self.reading.rounded for site in range(self.sites))
+        if probe is None or not same_operands or real.dtype not in (torch.float16, torch.bfloat16):
+            return values
+        dtype, right, eager = our_dtype(real.dtype), to_array(values), to_array(real)
+        with np.errstate(all="ignore"):
+            errors = np.nan_to_num(np.abs(eager - right), nan=np.inf, posinf=np.inf)
+            poor = ~rule.equal(eager, rule.round_to(right, dtype)) & (errors > 4 * rule.ulp(right, dtype))
+            worst = np.max(errors, initial=0, where=poor & np.isfinite(right))
+        return values + float(worst) * (1 - 2 * (probe % 2))
 
     def _rounded(self, real: Tensor, values: Tensor, accuracy: Accuracy) -> Tensor:
         if not _is_inexact(real.dtype):

@@ -34,6 +34,11 @@ class OnnxRuntime(Backend):
         onnxruntime.set_default_logger_severity(4)
         self.compile([Program(lambda x: (x + 1,), (torch.ones(2),))])
 
+    def screen(self, program: Program) -> Outcome | None:
+        if any(tensor.dtype is torch.complex32 for tensor in program.inputs):
+            return Outcome(error=Unsupported("ONNX has no complex32"), stage="export")
+        return None
+
     def compile(self, pack: Sequence[Program]) -> Runner:
         return each_alone([_opened(exported) for exported in export_pack(pack)])
 
