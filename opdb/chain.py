@@ -7,6 +7,7 @@ from typing import Any
 
 from dtconform.opdb.tensors import TensorSpec
 from dtconform.reference.dtypes import DType
+from dtconform.reference.errors import UsageError
 
 _ACTIVATIONS = ("relu", "gelu", "silu", "hardswish", "hardtanh", "leaky_relu")
 STEPS = {
@@ -42,4 +43,4 @@ class Chain:
 
     def __post_init__(self) -> None:
         if not all(name in STEPS for name, _ in self.after) or (self.constant and self.constant[0] not in CONSTANTS):
-            raise ValueError(f"unknown step in {self}")
+            raise UsageError(f"unknown step in {self}")

@@ -46,7 +46,7 @@ def _demands(op: Op, signature: Signature, *topics: Topic) -> list[Demand]:
     return [demand for demand in demands if demand[0] in topics]
 
 
-def _covering(op: Op, among: Sequence[Signature], *topics: Topic) -> Iterator[Case | None]:
+def covering(op: Op, among: Sequence[Signature], *topics: Topic) -> Iterator[Case | None]:
     """Every option of these topics on every signature.
 
     Each signature starts elsewhere in the list, so that any prefix spreads over options and signatures.
@@ -83,20 +83,20 @@ def _stages(op: Op) -> Iterator[Iterable[Case | None]]:
     """What each profile adds to the one before."""
     forms = op.inputs.forms
     uniform = [s for s in dict.fromkeys(signatures.uniform(forms)) if is_valid(op, s)]
-    yield islice(_distinct(chain(_first_look(op), _covering(op, uniform, Topic.LAYOUT, Topic.GEOMETRY))), _QUICK)
+    yield islice(_distinct(chain(_first_look(op), covering(op, uniform, Topic.LAYOUT, Topic.GEOMETRY))), _QUICK)
 
     core, variations = signatures.core(forms), Variations(op)
-    covering = _covering(op, uniform, Topic.ARGUMENT, Topic.GEOMETRY, Topic.LAYOUT)
+    classes = covering(op, uniform, Topic.ARGUMENT, Topic.GEOMETRY, Topic.LAYOUT)
     room = max(0, min(_MOST_COVERING, _MOST_IN_CI - len(core)))
-    yield chain((seeded_case(op, signature) for signature in core), variations.featured(), islice(covering, room))
+    yield chain((seeded_case(op, signature) for signature in core), variations.featured(), islice(classes, room))
 
     every = signatures.every(forms)
     with_scalar = [s for s in every if s.form.count("S") == s.form.count("T") == 1 and "Z" not in s.form]
     yield chain(
-        covering,
+        classes,
         (seeded_case(op, signature) for signature in every),
-        _covering(op, [s for s in core if is_valid(op, s)], Topic.ARGUMENT),
-        _covering(op, [s for s in with_scalar if is_valid(op, s)], Topic.SCALAR),
+        covering(op, [s for s in core if is_valid(op, s)], Topic.ARGUMENT),
+        covering(op, [s for s in with_scalar if is_valid(op, s)], Topic.SCALAR),
         _exhaustive(op, uniform),
         variations.every(),
     )

@@ -73,5 +73,12 @@ class Variations:
     def featured(self) -> Iterator[Case | None]:
         return chain.from_iterable(islice(cases, most) for cases, most, _ in self._kinds())
 
+    def of_overloads(self) -> Iterator[Case]:
+        """Those that reach other ATen overloads than the plain calls do."""
+        by_form = {(case.signature and case.signature.form, *case.arguments): case for case in self._valid[::-1]}
+        cases = list(by_form.values())
+        derived = (derive([case]) for case in cases for derive in (forms.overloads, forms.in_place, forms.outs))
+        return chain(*derived, modes.backward(self._uniform[:3]))
+
     def every(self) -> Iterator[Case | None]:
         return chain.from_iterable(islice(cases, most) for cases, _, most in self._kinds())

@@ -15,6 +15,15 @@ from dtconform.opdb.tensors import TensorSpec, default_dtype, our_dtype
 from dtconform.reference.dtypes import DType
 
 
+def run_with_gradients(case: Case, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    """Raises unless each tensor that requires a gradient gets one."""
+    results = case.function()(*tensors)
+    if wanted := [tensor for tensor in tensors if tensor.requires_grad]:
+        outputs = [result for result in results if result.requires_grad]
+        torch.autograd.grad(outputs, wanted, [torch.ones_like(output) for output in outputs])
+    return results
+
+
 @lru_cache(maxsize=256)
 def attempt(case: Case) -> Sequence[TensorSpec] | Exception:
     """What eager returns on harmless values, at each size and with any gradients, or what it raises."""
@@ -27,11 +36,7 @@ def attempt(case: Case) -> Sequence[TensorSpec] | Exception:
     ):
         try:
             for sized in reversed(sizes_of(case)):
-                tensors = sized.draw(case.op.recipes[0])
-                results = case.function()(*tensors)
-            if wanted := [tensor for tensor in tensors if tensor.requires_grad]:
-                outputs = [result for result in results if result.requires_grad]
-                torch.autograd.grad(outputs, wanted, [torch.ones_like(output) for output in outputs])
+                results = run_with_gradients(case, sized.draw(case.op.recipes[0]))
             return [TensorSpec.laid_out(our_dtype(result.dtype), tuple(result.shape)) for result in results]
         except Exception as error:
             return error.with_traceback(None)

@@ -104,14 +104,6 @@ def test_in_full_each_argument_meets_mixed_dtypes():
         assert len({c.signature for c in mixed if c.arguments.get("rounding_mode") == mode}) >= 20
 
 
-def test_full_has_in_place_and_out_forms_with_legal_and_illegal_dtypes():
-    cases = fixed_cases(find_op("add"), "full")
-    assert (
-        {c.declared_valid for c in cases if c.in_place} == {c.declared_valid for c in cases if c.out} == {True, False}
-    )
-    assert not any(c.out for c in fixed_cases(find_op("relu"), "full"))
-
-
 def test_exhaustive_cases_hold_every_value_and_pair():
     unary = [c for c in fixed_cases(find_op("exp"), "full") if c.exhaustive]
     assert [c.tensors[0].dtype for c in unary] == [dt.FLOAT16, dt.BFLOAT16]
