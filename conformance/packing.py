@@ -31,8 +31,8 @@ def split(items: Sequence[T], parts: int) -> list[Sequence[T]]:
 
 
 def _setting(subject: Subject) -> str:
-    """A mode that holds for a whole compilation, so that its cases cannot share one with others."""
-    return "" if subject.mode in AUTOCAST else subject.mode
+    """Modes are packed apart. Some hold for a whole compilation, and an error can leave autocast on."""
+    return "autocast" if subject.mode in AUTOCAST else subject.mode
 
 
 def kinship(subject: Subject) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from dtconform.opdb.tensors import TensorSpec
 from dtconform.reference.calls import DYNAMIC
 
 # Longer, with another vector tail; then shorter than a vector. Tracers specialise on 0 and 1, so those stay.
-_CHANGES: tuple[Callable[[int], int], ...] = (lambda size: 2 * size + 5, lambda size: size // 8 + 2)
+_CHANGES: tuple[Callable[[int], int], ...] = (lambda size: 2 * size + 5, lambda size: size // 8 + 2 + (size == 2))
 
 
 @lru_cache(maxsize=2048)

@@ -14,7 +14,7 @@ class Faulty(torch.fx.Interpreter):
 
     def run_node(self, node):
         if node.target is torch.amp._enter_autocast:
-            return torch.amp._enter_autocast("cpu", enabled=False)
+            return torch.amp._enter_autocast("cpu", torch.bfloat16, False, None)
         args, _ = self.fetch_args_kwargs_from_env(node)
         first = node.args[0] if node.args else None
         if node.target is operator.sub and not isinstance(args[0], torch.Tensor):
