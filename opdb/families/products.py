@@ -7,10 +7,12 @@ from typing import Any
 from dtconform.opdb.entry import Op
 from dtconform.opdb.inputs import Geometry, Inputs, geometry
 from dtconform.reference.accuracy import Accuracy
-from dtconform.reference.layouts import CONTIGUOUS, CONVOLVED, Shape
-from dtconform.reference.typing_rules import NUMERIC, PROMOTE, SAME_DTYPE
+from dtconform.reference.layouts import AS_EAGER, CONTIGUOUS, CONVOLVED, Shape
+from dtconform.reference.typing_rules import ANY, NUMERIC, PROMOTE, SAME_DTYPE
 
 OPTIONAL_BIAS = ("TTT", "TT-")
+
+Terms = Callable[[Sequence[Shape], Mapping[str, Any]], int]
 
 # Rows, inner length, columns.
 _USUAL_SIZES = ((3, 37, 5), (19, 7, 35))
@@ -37,12 +39,14 @@ def matmul(
     *shapes: Callable[[int, int, int], Sequence[Shape]],
     forms: tuple[str, ...] = ("TT",),
     left: int = 0,
+    terms: Terms | None = None,
+    passing: str = "",
     arguments: Mapping[str, Sequence[Any]] | None = None,
     **facts: Any,
 ) -> Op:
     """Each of `shapes` gives the operands' shapes from rows, inner length and columns.
 
-    `left` is the operand whose last dimension is summed over.
+    `left` is the operand whose last dimension is summed over, unless `terms` counts otherwise.
     """
     usual = tuple(geometry(*shaped(*sizes)) for shaped in shapes for sizes in _USUAL_SIZES)
     edges = tuple(geometry(*shapes[0](*sizes)) for sizes in _EDGE_SIZES)
@@ -51,16 +55,37 @@ def matmul(
         usual=usual,
         edges=edges,
         arguments=arguments or {},
-        terms=lambda shapes, arguments: shapes[left][-1],
+        passing=passing,
+        terms=terms or (lambda shapes, arguments: shapes[left][-1]),
     )
     return _product_op(function, inputs, **{"layout": CONTIGUOUS, **facts})
+
+
+def outer_product(function: Callable[..., Any], *shapes: Callable[..., Sequence[Shape]], **facts: Any) -> Op:
+    """Nothing is summed, so operands promote as in `mul`."""
+    rules = {"accepts": ANY, "accuracy": Accuracy.SMOOTH, "layout": AS_EAGER, "fuses": False, **facts}
+    return matmul(function, *shapes, terms=lambda shapes, arguments: 0, **rules)
+
+
+def contraction(function: Callable[..., Any], *usual: Geometry, edges: tuple[Geometry, ...], passing: str = "") -> Op:
+    """An argument says which dimensions are summed over. They are among the first operand's last two."""
+    inputs = Inputs(
+        forms=("TT",),
+        usual=usual,
+        edges=edges,
+        passing=passing,
+        resizable=False,
+        terms=lambda shapes, arguments: math.prod(shapes[0][-2:]),
+    )
+    return _product_op(function, inputs, layout=AS_EAGER, fuses=False)
 
 
 def convolution(function: Callable[..., Any], rank: int, transposed: bool = False, **facts: Any) -> Op:
     def shaped(batch: int, given: int, made: int, length: int, kernel: int, **arguments: Any) -> Geometry:
         groups = arguments.get("groups", 1)
         channels = (given, made // groups) if transposed else (made, given // groups)
-        image = (batch, given, *range(length, length + rank))
+        # A volume is long in one direction only, to stay small.
+        image = (batch, given, *(range(length, length + rank) if rank < 3 else (3, 4, length)))
         return geometry(image, (*channels, *[kernel] * rank), (made,), **arguments)
 
     def terms(shapes: Sequence[Shape], arguments: Mapping[str, Any]) -> int:
