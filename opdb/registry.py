@@ -54,7 +54,8 @@ def _matching(pattern: str) -> list[Op]:
         names += [(name.rpartition(".")[0], op) for name, op in names]
     else:
         names = list(_OPS.items())
-    matches = [op for name, op in names if fnmatchcase(name, glob)]
+    # `max` also selects `max.default`, and `fft` every `fft.` op.
+    matches = [op for name, op in names if fnmatchcase(name, glob) or name.partition(".")[0] == glob]
     if not matches:
         raise unknown_name("op", pattern, (name for name, _ in names), _LISTING)
     return matches

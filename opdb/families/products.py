@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dtconform.opdb.entry import Op
+from dtconform.opdb.families.operand_ranges import each_of, finite
 from dtconform.opdb.inputs import Geometry, Inputs, geometry
 from dtconform.reference.accuracy import Accuracy
 from dtconform.reference.layouts import AS_EAGER, CONTIGUOUS, CONVOLVED, Shape
@@ -104,4 +105,5 @@ def convolution(function: Callable[..., Any], rank: int, transposed: bool = Fals
         shaped(1, 131, 2, 4, 3),
     )
     inputs = Inputs(forms=OPTIONAL_BIAS, usual=usual, edges=edges, terms=terms, resizable=False)
-    return _product_op(function, inputs, layout=CONVOLVED, **facts)
+    # A kernel may multiply the zeros of padding by a weight, or skip them.
+    return _product_op(function, inputs, layout=CONVOLVED, domain=each_of(finite, 1), **facts)

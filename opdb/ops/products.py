@@ -5,7 +5,6 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from dtconform.opdb.families.operand_ranges import each_of, finite
 from dtconform.opdb.families.products import OPTIONAL_BIAS, contraction, convolution, matmul, outer_product
 from dtconform.opdb.inputs import LEFT_OUT, geometry
 from dtconform.reference.accuracy import Accuracy
@@ -14,8 +13,6 @@ from dtconform.reference.layouts import AS_EAGER
 _SCALED = {"alpha": (LEFT_OUT, 2), "beta": (LEFT_OUT, -3, 0)}
 _ADDING: dict[str, Any] = {"forms": ("TTT",), "left": 1, "arguments": _SCALED}
 
-# A kernel may multiply the zeros of padding by a weight, or skip them.
-_FINITE_WEIGHTS = each_of(finite, 1)
 
 OPS = (
     matmul(torch.mm, lambda m, k, n: [(m, k), (k, n)]),
@@ -117,8 +114,8 @@ OPS = (
     ),
     convolution(torch.conv1d, rank=1),
     convolution(torch.conv2d, rank=2),
-    convolution(torch.conv3d, rank=3, domain=_FINITE_WEIGHTS),
-    convolution(torch.conv_transpose1d, rank=1, transposed=True, fuses=False, domain=_FINITE_WEIGHTS),
+    convolution(torch.conv3d, rank=3),
+    convolution(torch.conv_transpose1d, rank=1, transposed=True, fuses=False),
     convolution(torch.conv_transpose2d, rank=2, transposed=True),
-    convolution(torch.conv_transpose3d, rank=3, transposed=True, fuses=False, domain=_FINITE_WEIGHTS),
+    convolution(torch.conv_transpose3d, rank=3, transposed=True, fuses=False),
 )
