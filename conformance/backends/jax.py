@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +15,9 @@ from torch import Tensor
 from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Promises, Runner, Unsupported
 from dtconform.conformance.backends.jax_counterparts import COUNTERPARTS
 from dtconform.opdb.case import Case
-from dtconform.opdb.source import python_literal, spell
+from dtconform.opdb.registry import is_built_in
+from dtconform.opdb.source import python_literal
+from dtconform.opdb.tensors import TensorSpec
 
 
 def to_jax(tensor: Tensor) -> Any:
@@ -37,10 +37,22 @@ def _arguments(case: Case) -> dict[str, Any]:
     return {name: value.jax if name == "dtype" else value for name, value in arguments.items()}
 
 
-def _call(case: Case, *arrays: Any) -> tuple[Any, ...]:
-    operands = case.bind(arrays)
-    result = COUNTERPARTS[case.op.name](*([operands] if case.op.inputs.listed else operands), **_arguments(case))
-    return result if isinstance(result, tuple) else (result,)
+def _refuse(why: str) -> NoReturn:
+    raise NotImplementedError(why)
+
+
+def _source(case: Case) -> str:
+    """The call as a function of arrays."""
+    names = [f"x{place}" for place in range(len(case.tensors))]
+    given = iter(names)
+    operands = [next(given) if isinstance(o, TensorSpec) else python_literal(o) for o in case.operands]
+    parts = [f"[{', '.join(operands)}]"] if case.op.inputs.listed else operands
+    parts += [f"{name}={python_literal(value)}" for name, value in _arguments(case).items()]
+    return f"lambda {', '.join(names)}: ({COUNTERPARTS[case.op.name]})({', '.join(parts)})"
+
+
+def _function(case: Case) -> Callable[..., Any]:
+    return eval(_source(case), {"jax": jax, "jnp": jnp, "np": np, "inf": np.inf, "nan": np.nan, "refuse": _refuse})
 
 
 class Jax(Backend):
@@ -65,20 +77,20 @@ class Jax(Backend):
 
     def screen(self, program: Program) -> Outcome | None:
         case = program.case
-        if case is None or case.op.name not in COUNTERPARTS:
+        if case is None or case.op.name not in COUNTERPARTS or not is_built_in(case.op):
             why = "only database ops have JAX counterparts" if case is None else "the op has no JAX counterpart"
             return Outcome(error=Unsupported(why), stage="trace")
         if case.form != "function" or case.mode or case.chain:
             return Outcome(error=Unsupported("a counterpart stands for the plain function alone"), stage="trace")
         try:
-            jax.eval_shape(partial(_call, case), *map(to_jax, program.inputs))
+            jax.eval_shape(_function(case), *map(to_jax, program.inputs))
         except (TypeError, ValueError, IndexError, OverflowError, NotImplementedError) as error:
             # JAX has its own view of which dtypes and shapes an op takes.
             return Outcome(error=Unsupported(f"{type(error).__name__}: {error}"), stage="trace")
         return None
 
     def compile(self, pack: Sequence[Program]) -> Runner:
-        calls: list[Callable[..., Any]] = [partial(_call, program.case) for program in pack if program.case]
+        calls = [_function(program.case) for program in pack if program.case]
         examples = [[to_jax(tensor) for tensor in program.inputs] for program in pack]
         packed = jax.jit(lambda inputs: [call(*arrays) for call, arrays in zip(calls, inputs, strict=True)])
         compiled = packed.lower(examples).compile()
@@ -86,19 +98,14 @@ class Jax(Backend):
         def run(draw: Draw) -> list[Outcome | None]:
             inputs = [example if d is None else list(map(to_jax, d)) for example, d in zip(examples, draw, strict=True)]
             results = zip(compiled(inputs), draw, strict=True)
-            return [None if d is None else Outcome(list(map(to_torch, arrays))) for arrays, d in results]
+            return [
+                None if d is None else Outcome(list(map(to_torch, jax.tree.leaves(arrays)))) for arrays, d in results
+            ]
 
         return run
 
     def script(self, case: Case) -> str:
-        counterpart = COUNTERPARTS[case.op.name]
-        own = counterpart.__module__.startswith("dtconform")
-        sources = [inspect.getsource(function) for function in (to_jax, to_torch, *[counterpart] * own)]
-        callee = counterpart.__name__ if own else f"jnp.{counterpart.__name__}"
-        names = [f"x{place}" for place in range(len(case.tensors))]
-        call = spell(
-            replace(case, arguments=_arguments(case)), callee, names, lambda name, value: python_literal(value)
-        )
+        sources = [inspect.getsource(function) for function in (to_jax, to_torch)]
         return f"""\
 from typing import Any
 
@@ -111,6 +118,6 @@ jax.config.update("jax_enable_x64", True)
 
 {chr(10).join(sources)}
 def run(fn, *inputs):
-    result = jax.jit(lambda {", ".join(names)}: {call})(*map(to_jax, inputs))
+    result = jax.jit({_source(case)})(*map(to_jax, inputs))
     return jax.tree.map(to_torch, result)
 """
