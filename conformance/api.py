@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from dtconform.conformance.catalogue import BUILT_IN, BackendLike
-from dtconform.conformance.engine import refs_of, run_subjects
-from dtconform.conformance.selection import select_cases
+from dtconform.conformance.engine import conclude, expectations_of, refs_of, run_subjects
+from dtconform.conformance.selection import import_modules, select_cases
 from dtconform.conformance.settings import Settings
 from dtconform.conformance.subjects import CaseSubject, FunctionSubject
 from dtconform.conformance.workers import Workers
@@ -41,15 +41,22 @@ def run(
     shrink: bool = True,
     shrink_budget: float | None = None,
     out: str | Path | None = None,
+    imports: str | Sequence[str] | None = None,
+    expectations: str | Path | None = None,
+    update_expectations: bool = False,
     progress: bool = True,
 ) -> Results:
     """Run the database's cases on some back ends, as `dtconform run` does. Nothing is stored without `out`."""
     settings = Settings.of(**{name: value for name, value in locals().items() if name != "progress"})
-    refs = refs_of(settings)
+    import_modules(settings.imports)
+    return run_with(settings, progress)
+
+
+def run_with(settings: Settings, progress: bool = True) -> Results:
+    refs, expectations = refs_of(settings), expectations_of(settings)
     subjects = [CaseSubject(case) for case in select_cases(settings)]
     with store.reserved(settings.out), _progress(progress) as bars:
-        results = run_subjects(subjects, refs, settings, bars)
-        return store.save(results, settings.out) if settings.out else results
+        return conclude(run_subjects(subjects, refs, settings, bars, expectations=expectations), settings)
 
 
 @cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -100,6 +100,9 @@ class Backend(ABC):
     pack_size: int = 64
     dynamic_shapes: bool = False
     """Whether it takes cases of the `dynamic` mode, whose draws differ in size."""
+    supported_ops: Collection[Any] | None = None
+    """ATen ops or ops' names. Cases of other ops are `unsupported`, and are not compiled. None stands for all."""
+    supported_dtypes: Collection[Any] | None = None
     is_reference: bool = False
     """True for eager on the CPU alone, which is judged against the declared rules and not against itself."""
 

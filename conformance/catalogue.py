@@ -53,6 +53,8 @@ class BackendRef:
         from dtconform.conformance.backends.dynamo import registered_compiler, registered_compilers
 
         if given not in registered_compilers():
+            if given.lower() in BUILT_IN:
+                return cls(given.lower())
             listing = "`dtconform backends` lists them; give your own as module:attribute."
             raise unknown_name("back end", given, [*installed_names(), *registered_compilers()], listing)
         compiler = registered_compiler(given)
@@ -75,7 +77,10 @@ class BackendRef:
             return found
         from dtconform.conformance.backends.dynamo import TorchCompile
 
-        return TorchCompile(found, self.name)
+        backend = TorchCompile(found, self.name)
+        backend.supported_ops = getattr(found, "supported_ops", None)
+        backend.supported_dtypes = getattr(found, "supported_dtypes", None)
+        return backend
 
     def _find(self) -> Any:
         if self.parcel:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-import os
 import signal
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +13,11 @@ import click
 from dtconform.conformance.dtype_checker.commands import COMMANDS
 from dtconform.reference.errors import UsageError
 
-_DEFAULT_RUNS = Path("dtconform-runs")
 _op_option = click.option(
     "--op", "ops", multiple=True, metavar="GLOB", help="Ops by name or ATen name. Repeatable.  [default: all]"
+)
+_import_option = click.option(
+    "--import", "imports", multiple=True, metavar="MODULE", help="Import a module that registers ops. Repeatable."
 )
 
 
@@ -61,50 +61,56 @@ for _command in COMMANDS:
 @click.option(
     "--dtype", "dtypes", multiple=True, metavar="NAME", help="Keep cases whose tensors all have such a dtype."
 )
-@click.option("--profile", type=click.Choice(["quick", "ci", "full"]), default="ci", show_default=True)
-@click.option("--examples", type=int, default=0, metavar="N", help="Add N hypothesis-drawn cases for each op.")
-@click.option("--seed", type=int, default=0, metavar="N", help="The seed of those cases.")
+@_import_option
+@click.option("--profile", type=click.Choice(["quick", "ci", "full"]), help="[default: ci]")
+@click.option("--examples", type=int, metavar="N", help="Add N hypothesis-drawn cases for each op.")
+@click.option("--seed", type=int, metavar="N", help="The seed of those cases.")
 @click.option("--jobs", type=int, metavar="N", help="Worker processes.  [default: one a core, at most 8]")
 @click.option("--timeout", type=float, metavar="S", help="Seconds to compile and run one pack.  [default: 60]")
-@click.option("--no-pack", is_flag=True, help="Compile each case alone.")
-@click.option("--no-shrink", is_flag=True, help="Neither confirm nor shrink findings.")
+@click.option("--pack/--no-pack", default=None, help="Compile many cases together, or each alone.  [default: pack]")
+@click.option("--shrink/--no-shrink", default=None, help="Confirm and shrink findings.  [default: shrink]")
 @click.option("--shrink-budget", type=float, metavar="S", help="Seconds for both, in the whole run.  [default: 60]")
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="[default: dtconform-runs/DATE-TIME-PID]")
+@click.option(
+    "--expectations",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The expected failures.  [default: dtconform-expectations.toml, if the project has one]",
+)
+@click.option("--update-expectations", is_flag=True, help="Make that file say what this run sees.")
+@click.option("--no-expectations", is_flag=True, help="Ignore that file, and report every mismatch.")
 @click.option("--details", is_flag=True, help="Print every finding in full, however many there are.")
 @click.option("--exit-zero", is_flag=True, help="Exit 0 whatever the verdicts.")
-def run(
-    backends: tuple[str, ...],
-    no_pack: bool,
-    no_shrink: bool,
-    out: Path | None,
-    details: bool,
-    exit_zero: bool,
-    **rest: Any,
-) -> None:
-    """Run cases on back ends and report the mismatches.
+def run(imports: tuple[str, ...], no_expectations: bool, details: bool, exit_zero: bool, **given: Any) -> None:
+    """Run cases on back ends and report the mismatches. Defaults come from [tool.dtconform] in pyproject.toml.
 
-    Exits 0 if there are none, 1 if there are or a back end judged nothing, and 2 if it could not run.
+    Exits 0 if nothing is unexpected, 1 if something is or a back end judged nothing, and 2 if it could not run.
     """
-    from dtconform.conformance import api
+    from dtconform.conformance.api import run_with
+    from dtconform.conformance.project import Project
+    from dtconform.reports.store import default_folder
     from dtconform.reports.terminal import make_console, print_summary
 
-    out = out or _DEFAULT_RUNS / f"{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}"
-    results = api.run(backends or None, pack=not no_pack, shrink=not no_shrink, out=out, **rest)
+    settings = Project.open(Path.cwd(), imports).settings(use_expectations=not no_expectations, **given)
+    results = run_with(settings.model_copy(update={"out": settings.out or default_folder()}))
     print_summary(results, make_console(), details)
     sys.exit(0 if exit_zero or results.ok else 1)
 
 
 @main.command()
 @_op_option
+@_import_option
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
-def ops(ops: tuple[str, ...], as_json: bool) -> None:
+def ops(ops: tuple[str, ...], imports: tuple[str, ...], as_json: bool) -> None:
     """List the ops and the rules that they declare."""
+    from dtconform.conformance.project import Project
+    from dtconform.conformance.selection import find_ops
     from dtconform.conformance.settings import Settings
     from dtconform.opdb.aten import aten_names
-    from dtconform.opdb.registry import select_ops
     from dtconform.reports.terminal import make_console, make_table
 
-    selected = select_ops(Settings.of(ops=ops).ops)
+    Project.open(Path.cwd(), imports)
+    selected = find_ops(Settings.of(ops=ops).ops)
     entries = [op.facts() for op in selected]
     if as_json:
         click.echo(
@@ -135,12 +141,15 @@ def backends() -> None:
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.argument("identifier", metavar="CASE_ID")
 @click.option("--backend", metavar="B", help="Which back end, where the case fails on several.")
-def repro(folder: Path, identifier: str, backend: str | None) -> None:
+@_import_option
+def repro(folder: Path, identifier: str, backend: str | None, imports: tuple[str, ...]) -> None:
     """Print a stand-alone script that exits 1 while a fault is there.
 
     CASE_ID is the id of a mismatched case, its first characters, or the id of a finding.
     """
+    from dtconform.conformance.project import Project
     from dtconform.conformance.repro import reproduce
     from dtconform.reports.store import load
 
+    Project.open(Path.cwd(), imports)
     click.echo(reproduce(load(folder), identifier, backend), nl=False)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -19,14 +20,19 @@ from dtconform.conformance import tasks
 from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.packing import kinship, split
 from dtconform.conformance.rows import describe_subject, describe_verdict
-from dtconform.conformance.settings import Settings
+from dtconform.conformance.settings import Settings, Supported, names_of
+from dtconform.conformance.support import Support
+from dtconform.conformance.toml_input import located
+from dtconform.conformance.expectations.document import Document
+from dtconform.conformance.expectations.gate import Gate
 from dtconform.conformance.subjects import Subject
 from dtconform.conformance.verdict import Verdict
 from dtconform.conformance.workers import BackendInfo, Workers, describe
 from dtconform.reference.errors import UsageError
-from dtconform.reports import schema
+from dtconform.reports import schema, store
+from dtconform.conformance.expectations.update import update_expectations
 from dtconform.reports.findings import group_findings
-from dtconform.reports.results import Results
+from dtconform.reports.results import Remark, Results
 
 _PACKS_IN_A_BATCH = 4
 """Cases that eager rejects are packed apart, and a larger batch fills those packs better."""
@@ -40,27 +46,55 @@ def refs_of(settings: Settings) -> list[BackendRef]:
     return list(refs.values())
 
 
+def expectations_of(settings: Settings) -> Document | None:
+    if settings.update_expectations and not settings.expectations:
+        raise UsageError("an update needs an expectations file to write to")
+    return settings.expectations and Document.read(settings.expectations, missing_ok=settings.update_expectations)
+
+
+def conclude(results: Results, settings: Settings) -> Results:
+    """Update the expectations and store the run, as far as the settings ask. A failed update loses no results."""
+    try:
+        if settings.update_expectations and settings.expectations:
+            results = update_expectations(results, settings.expectations, settings.usual)
+    finally:
+        if settings.out:
+            results = store.save(results, settings.out)
+    return results
+
+
 def run_subjects(
     subjects: Sequence[Subject],
     refs: Sequence[BackendRef],
     settings: Settings,
     progress: Progress,
     shared: Workers | None = None,
+    expectations: Document | None = None,
 ) -> Results:
     """`shared` workers serve every back end and stay open."""
     started = datetime.now(UTC)
     columns = [describe_subject(subject) for subject in subjects]
-    tables, findings = [], list[dict[str, Any]]()
+    tables, findings, remarks = [], list[dict[str, Any]](), list[Remark]()
     budget = settings.shrink_budget
     with ExitStack() as stack:
-        teams = [shared or stack.enter_context(Workers(settings.jobs)) for _ in refs]
+        teams = [shared or stack.enter_context(Workers(settings.jobs, settings.imports)) for _ in refs]
         infos = _check_available(refs, teams, progress)
-        for done, (ref, info, workers) in enumerate(zip(refs, infos, teams, strict=True)):
-            bar = progress.add_task(ref.name, total=len(subjects))
-            verdicts = _sweep(ref, info, workers, subjects, settings, lambda n: progress.advance(bar, n))  # noqa: B023
+        run_info = _run_info(settings, infos, started)
+        gate = expectations and Gate(expectations, run_info, settings.usual)
+        supports = [_support(info, settings) for info in infos]
+        for done, (ref, info, workers, support) in enumerate(zip(refs, infos, teams, supports, strict=True)):
+            verdicts = (gate.skipped(ref.name, columns) if gate else {}) | support.refusals(subjects)
+            wanted = [subject for subject in subjects if subject.id not in verdicts]
+            bar = progress.add_task(ref.name, total=len(wanted))
+            verdicts |= _sweep(ref, info, workers, wanted, settings, partial(progress.advance, bar))
             rows = [{**row, **describe_verdict(verdicts[row["case_id"]]), "backend": ref.name} for row in columns]
-            table, found = group_findings(schema.results_frame(rows))
-            if settings.shrink and found:
+            table = schema.results_frame(rows)
+            if gate:
+                table, said = gate.apply(table)
+                remarks += said
+            table, found = group_findings(table)
+            # An update is about to make every finding an expected one.
+            if settings.shrink and found and not settings.update_expectations:
                 begun = time.monotonic()
                 _investigate(
                     found, ref, workers, subjects, verdicts, settings, begun + budget / (len(refs) - done), progress
@@ -70,8 +104,20 @@ def run_subjects(
             findings += found
             if not shared:
                 workers.close()
-    info_of_run = _run_info(settings, infos, started)
-    return Results(pd.concat(tables, ignore_index=True), schema.findings_frame(findings), info_of_run)
+    run_info["seconds"] = round((datetime.now(UTC) - started).total_seconds(), 1)
+    if expectations:
+        run_info["expectations"] = {"file": str(expectations.path), "remarks": remarks}
+    return Results(pd.concat(tables, ignore_index=True), schema.findings_frame(findings), run_info)
+
+
+def _support(info: BackendInfo, settings: Settings) -> Support:
+    """The settings' lists take the place of the back end's own."""
+    listed = next((v for name, v in settings.supports.items() if name.casefold() == info.name.casefold()), Supported())
+    with located(f"what {info.name} supports"):
+        return Support.of(
+            info.supported_ops if listed.ops is None else listed.ops,
+            info.supported_dtypes if listed.dtypes is None else listed.dtypes,
+        )
 
 
 def _check_available(refs: Sequence[BackendRef], teams: Sequence[Workers], progress: Progress) -> list[BackendInfo]:
@@ -133,11 +179,10 @@ def _run_info(settings: Settings, infos: Sequence[BackendInfo], started: datetim
     return {
         "format_version": schema.FORMAT_VERSION,
         "started": started.isoformat(timespec="seconds"),
-        "seconds": round((datetime.now(UTC) - started).total_seconds(), 1),
         "selection": {
             "backends": [info.name for info in infos],
-            "dtypes": [str(dtype) for dtype in settings.dtypes],
-            **settings.model_dump(include={"ops", "profile", "examples", "pack", "shrink", "timeout"}),
+            "dtypes": names_of(settings.dtypes),
+            **settings.model_dump(include={"ops", "profile", "examples", "pack", "shrink", "timeout", "imports"}),
         },
         "seed": settings.seed,
         "versions": {"python": platform.python_version()} | {p: version(p) for p in ("dtconform", "torch", "numpy")},

@@ -8,32 +8,44 @@ from dtconform.conformance.subjects import Subject
 from dtconform.conformance.verdict import Verdict
 from dtconform.opdb.case import typed_operand
 from dtconform.opdb.tensors import TensorSpec
-from dtconform.reports.schema import LIST_SEPARATOR
+from dtconform.reports.schema import LIST_SEPARATOR, spell_shape
 
 
 def describe_subject(subject: Subject) -> dict[str, Any]:
     """The columns that do not depend on the back end."""
+    case = subject.case
     specs = [operand for operand in subject.operands if isinstance(operand, TensorSpec)]
-    typed = [str(operand) for operand in map(typed_operand, subject.operands) if operand]
-    arguments = subject.case.arguments if subject.case else {}
+    scalars = [operand for operand in subject.operands if isinstance(operand, int | float | complex)]
+    form, mode, chain = (case.form, case.mode, case.chain_kind) if case else ("function", "", "")
+    arguments = {name: f"{name}={value!r}" for name, value in case.arguments.items()} if case else {}
     traits = {
         "a 0-d operand": any(not spec.shape for spec in specs),
         "an empty operand": any(not spec.size for spec in specs),
         "a non-contiguous or offset operand": any(spec.layout != "contiguous" for spec in specs),
         "mixed dtypes": len({spec.dtype for spec in specs}) > 1,
-        "the in-place form": bool(subject.case and subject.case.in_place),
-        "out=": bool(subject.case and subject.case.out),
+        "out=" if form == "out" else f"the {form} form": form != "function",
+        f"the {mode} mode": bool(mode),
+        f"a {chain} chain": bool(chain),
         **{f"{name}=": True for name in arguments},
-        **{f"{name}={value!r}": True for name, value in arguments.items()},
+        **dict.fromkeys(arguments.values(), True),
+    }
+    lists = {
+        "operands": [str(operand) for operand in map(typed_operand, subject.operands) if operand],
+        "traits": [trait for trait, holds in traits.items() if holds],
+        "layouts": [spec.layout for spec in specs],
+        "shapes": [spell_shape(spec.shape) for spec in specs],
+        "arguments": [*arguments.values(), *(f"scalar={scalar!r}" for scalar in scalars)],
     }
     return {
         "case_id": subject.id,
         "op": subject.op,
         "call": subject.call,
-        "operands": LIST_SEPARATOR.join(typed),
-        "traits": LIST_SEPARATOR.join(trait for trait, holds in traits.items() if holds),
+        "form": form,
+        "mode": mode,
+        "chain": chain,
+        **{name: LIST_SEPARATOR.join(members) for name, members in lists.items()},
         "elements": sum(spec.size for spec in specs),
-        "case": subject.case.to_json() if subject.case else "",
+        "case": case.to_json() if case else "",
     }
 
 

@@ -1,24 +1,69 @@
-"""The cases that a run's settings select."""
+"""The ops and cases that a run's settings select."""
 
-from dtconform.conformance.settings import Settings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from importlib import import_module
+
+from dtconform.conformance.settings import Scope, Settings
 from dtconform.conformance.workers import Workers
 from dtconform.opdb.case import Case
+from dtconform.opdb.entry import Op
 from dtconform.opdb.profiles import fixed_cases
 from dtconform.opdb.registry import select_ops
 from dtconform.reference import dtypes as dt
 from dtconform.reference.errors import UsageError
 
 
-def select_cases(settings: Settings) -> list[Case]:
-    ops, dtypes = select_ops(settings.ops), [dt.lookup(spelling) for spelling in settings.dtypes]
-    cases = [case for op in ops for case in fixed_cases(op, settings.profile) if case.has_only(dtypes)]
+def import_modules(names: Iterable[str]) -> None:
+    """The user's modules, which may register ops and back ends."""
+    for name in names:
+        try:
+            import_module(name)
+        except Exception as error:
+            raise UsageError(f"cannot import {name}: {type(error).__name__}: {error}") from error
+
+
+def find_ops(patterns: Sequence[str]) -> list[Op]:
+    """As `select_ops`, in any letter case."""
+    chosen = {op.name: op for pattern in patterns for op in _in_any_case(pattern)}
+    return [chosen[name] for name in sorted(chosen)] or select_ops([])
+
+
+def _in_any_case(pattern: str) -> list[Op]:
+    try:
+        return select_ops([pattern])
+    except UsageError:
+        # As a glob, since ATen's names and users' ops have capitals of their own.
+        path, dot, name = pattern.lower().rpartition(".")
+        with suppress(UsageError):
+            return select_ops([path + dot + "".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in name)])
+        raise
+
+
+def cases_in(op: Op, scope: Scope) -> list[Case]:
+    dtypes = [dt.lookup(name) for name in scope.dtypes]
+    return [case for case in fixed_cases(op, scope.profile) if case.has_only(dtypes)]
+
+
+def cases_of(ops: Sequence[Op], settings: Settings) -> list[Case]:
+    scope = settings.scope
+    cases = [case for op in ops for case in cases_in(op, scope)]
     if settings.examples:
         from dtconform.opdb.strategies import drawn_cases
 
+        dtypes = [dt.lookup(spelling) for spelling in settings.dtypes]
         # In a process of its own: hypothesis draws on the constants of every module that is loaded.
-        with Workers(1) as workers:
+        with Workers(1, settings.imports) as workers:
             cases += workers.call(drawn_cases, ops, dtypes, settings.examples, settings.seed)
-    if not cases:
-        names = " or ".join(dtype.name for dtype in dtypes)
-        raise UsageError(f"no case of these ops in the {settings.profile} profile has only {names} tensors")
     return list({case.id: case for case in cases}.values())
+
+
+def select_cases(settings: Settings) -> list[Case]:
+    if cases := cases_of(find_ops(settings.ops), settings):
+        return cases
+    raise no_cases(settings)
+
+
+def no_cases(settings: Settings) -> UsageError:
+    names = " or ".join(sorted(settings.scope.dtypes))
+    return UsageError(f"no case of these ops in the {settings.profile} profile has only {names} tensors")

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import loky
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from dtconform.conformance.toml_input import keyed, one_of
+from dtconform.reference import dtypes as dt
 from dtconform.reference.errors import UsageError
 
+PROFILES = ("quick", "ci", "full")
+"""Each contains the one before."""
 DEFAULT_BACKENDS = ("cpu", "meta")
 DEFAULT_TIMEOUT = 60.0
 DEFAULT_SHRINK_BUDGET = 60.0
@@ -23,13 +29,48 @@ def _several(given: Any) -> list[Any]:
     return [part for item in items for part in (map(str.strip, item.split(",")) if isinstance(item, str) else [item])]
 
 
+@dataclass(frozen=True)
+class Scope:
+    """Which of an op's fixed cases."""
+
+    profile: str
+    dtypes: frozenset[str] = frozenset()
+    """None named means any."""
+
+    @classmethod
+    def of(cls, profile: str, dtypes: Iterable[object]) -> Scope:
+        return cls(profile, frozenset(dt.lookup(spelling).name for spelling in dtypes))
+
+    def contains(self, other: Scope) -> bool:
+        has_dtypes = not self.dtypes or frozenset() < other.dtypes <= self.dtypes
+        return has_dtypes and PROFILES.index(self.profile) >= PROFILES.index(other.profile)
+
+
+DEFAULT_SCOPE = Scope("ci")
+
+
+def names_of(given: Any) -> list[str] | None:
+    """Ops or dtypes as text, be they names or the objects of torch or NumPy."""
+    if given is None:
+        return None
+    members = _several(given) if isinstance(given, str) else given
+    return [member.__name__ if isinstance(member, type) else str(member) for member in members]
+
+
+class Supported(BaseModel):
+    """What a back end says that it supports. None stands for all."""
+
+    ops: Annotated[list[str] | None, BeforeValidator(_several)] = None
+    dtypes: Annotated[list[str] | None, BeforeValidator(_several)] = None
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     backends: Annotated[list[Any], BeforeValidator(_several), Field(min_length=1)] = list(DEFAULT_BACKENDS)
     ops: Annotated[list[str], BeforeValidator(_several)] = []
     dtypes: Annotated[list[Any], BeforeValidator(_several)] = []
-    profile: Literal["quick", "ci", "full"] = "ci"
+    profile: Annotated[str, AfterValidator(lambda name: one_of("profile", name, PROFILES))] = DEFAULT_SCOPE.profile
     examples: int = Field(0, ge=0)
     seed: int = 0
     jobs: int = Field(default_factory=lambda: min(loky.cpu_count(), _MOST_DEFAULT_JOBS), ge=1)
@@ -38,6 +79,16 @@ class Settings(BaseModel):
     shrink: bool = True
     shrink_budget: float = Field(DEFAULT_SHRINK_BUDGET, ge=0)
     out: Path | None = None
+    imports: Annotated[list[str], BeforeValidator(_several)] = []
+    supports: dict[str, Annotated[Supported, BeforeValidator(lambda table: keyed(table, Supported.model_fields))]] = {}
+    expectations: Path | None = None
+    update_expectations: bool = False
+    usual: Scope = DEFAULT_SCOPE
+    """What the project's gate runs when nothing narrows it."""
+
+    @property
+    def scope(self) -> Scope:
+        return Scope.of(self.profile, self.dtypes)
 
     @classmethod
     def of(cls, **given: Any) -> Settings:
@@ -46,4 +97,4 @@ class Settings(BaseModel):
             return cls(**{name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
             problems = (f"{problem['loc'][0]}={problem['input']!r}: {problem['msg']}" for problem in error.errors())
-            raise UsageError("; ".join(problems)) from None
+            raise UsageError("; ".join(problems).replace("Value error, ", "")) from None

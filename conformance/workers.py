@@ -9,10 +9,11 @@ import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 import loky
@@ -21,6 +22,7 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 from dtconform.conformance.backend import Backend, Promises, Unsupported
 from dtconform.conformance.catalogue import BUILT_IN, BackendRef
 from dtconform.conformance.isolation import Death, can_fork, in_child
+from dtconform.conformance.settings import names_of
 from dtconform.reference.errors import UsageError
 from dtconform.reference.promotion import RULES
 
@@ -48,13 +50,18 @@ class BackendInfo:
     promises: Promises | None = None
     pack_size: int = 1
     device: str = "cpu"
+    supported_ops: list[str] | None = None
+    supported_dtypes: list[str] | None = None
 
 
 class Workers:
-    """Runs functions of this package in up to `jobs` workers, each started when it is first needed."""
+    """Runs functions of this package in up to `jobs` workers, each started when it is first needed.
 
-    def __init__(self, jobs: int) -> None:
-        self.jobs = jobs
+    Each begins with the user's `imports`, which may define the custom ops that cases call.
+    """
+
+    def __init__(self, jobs: int, imports: Sequence[str] = ()) -> None:
+        self.jobs, self._imports = jobs, imports
         self._scratch = tempfile.TemporaryDirectory(prefix="dtconform-", ignore_cleanup_errors=True)
         self._threads = ThreadPoolExecutor(jobs)
         # One pool for each worker, so that a task always goes to a warm one if any is idle.
@@ -73,7 +80,7 @@ class Workers:
             pool = self._idle.pop()
         except IndexError:
             environment = {**_ENVIRONMENT, "HYPOTHESIS_STORAGE_DIRECTORY": self._scratch.name}
-            pool = ProcessPoolExecutor(1, env=environment, initializer=_start_worker)
+            pool = ProcessPoolExecutor(1, env=environment, initializer=_start_worker, initargs=(self._imports,))
             self._pools.append(pool)
         try:
             result = pool.submit(function, *arguments).result()
@@ -96,7 +103,7 @@ class Workers:
         self.close(kill=error_type is not None)
 
 
-def _start_worker() -> None:
+def _start_worker(imports: Sequence[str]) -> None:
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         for stream in (1, 2):
             os.dup2(nowhere.fileno(), stream)
@@ -106,6 +113,8 @@ def _start_worker() -> None:
     sys.path.append(os.getcwd())  # noqa: PTH109
     # Compilers make many objects and little garbage, and a trial's garbage ends with its process.
     gc.set_threshold(200_000, 50, 1000)
+    for name in imports:
+        import_module(name)
 
 
 def _prepared(ref: BackendRef, probing: bool = False) -> Backend:
@@ -122,10 +131,11 @@ def _inspect(ref: BackendRef, load: Callable[[], Backend]) -> tuple[BackendInfo,
     try:
         backend = load()
         facts = str(backend.version()), backend.promises, backend.pack_size, backend.device
+        supported = names_of(backend.supported_ops), names_of(backend.supported_dtypes)
     except Exception as error:
         plain = isinstance(error, Unsupported | UsageError)
         return BackendInfo(ref.name, str(error) if plain else f"{type(error).__name__}: {error}"), False
-    return BackendInfo(ref.name, "", *facts), can_fork()
+    return BackendInfo(ref.name, "", *facts, *supported), can_fork()
 
 
 @cache

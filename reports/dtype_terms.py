@@ -13,14 +13,16 @@ _CLASSES = {
     "any complex": dt.COMPLEXES,
     "any signed integer": dt.INTEGERS[1:],
 }
-_SCALARS = ("Python complex", "Python float", "Python int", "Python bool")
+SCALARS = ("Python complex", "Python float", "Python int", "Python bool")
+_NONE = "no operands"
+_NOT_TENSORS = (*SCALARS, _NONE)
 _MOST_CLAUSES = 3
 
 
 def _order(name: str) -> tuple[int, int, str]:
     """Tensors first, from the highest category down."""
-    if name in _SCALARS:
-        return 1 + _SCALARS.index(name), 0, name
+    if name in _NOT_TENSORS:
+        return 1 + _NOT_TENSORS.index(name), 0, name
     dtype = dt.lookup(name)
     return -dtype.category, dtype.bits, name
 
@@ -43,7 +45,7 @@ def describe_dtypes(calls: Iterable[Sequence[str]]) -> str:
     alone: set[str] = set()
     partners: dict[str, set[str]] = defaultdict(set)
     for operands in calls:
-        first, *others = sorted({operand.removesuffix("[]") for operand in operands}, key=_order)
+        first, *others = sorted({operand.removesuffix("[]") for operand in operands or [_NONE]}, key=_order)
         if others:
             partners[first].update(others)
         else:

@@ -11,15 +11,11 @@ from typing import Any
 import pandas as pd
 
 from dtconform.reports.dtype_terms import describe_dtypes
-from dtconform.reports.schema import JUDGED, LIST_SEPARATOR, Confirmed
+from dtconform.reports.schema import JUDGED, Confirmed, items
 
 Row = dict[Any, Any]
 
 _CHANCE = 0.01
-
-
-def _items(cell: str) -> list[str]:
-    return cell.split(LIST_SEPARATOR) if cell else []
 
 
 def group_findings(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Row]]:
@@ -30,20 +26,23 @@ def group_findings(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Row]]:
     for (backend, op, kind), group in failed.groupby(["backend", "op", "kind"], sort=False):
         rows = [{"index": index, **row} for index, row in zip(group.index, group.to_dict("records"), strict=True)]
         traits = list(judged.get_group((backend, op)))
-        for key, cause, members in _by_cause(rows):
+        for key, cause, members in by_cause(rows):
             finding = hashlib.sha256(f"{backend}|{op}|{kind}|{key}".encode()).hexdigest()[:8]
             ids |= {row["index"]: finding for row in members}
             findings.append({**_describe(members, traits), "finding": finding, "cause": cause})
     return table.assign(finding=pd.Series([ids.get(i, "") for i in table.index], table.index, "str")), findings
 
 
-def _by_cause(rows: Sequence[Row]) -> Iterator[tuple[str, str, list[Row]]]:
-    """The explanation that fits most cases takes them, and so on. The rest are grouped by symptom."""
-    while causes := Counter(cause for row in rows for cause in _items(row["causes"])):
+def by_cause(rows: Sequence[Row]) -> Iterator[tuple[str, str, list[Row]]]:
+    """Mismatches of one op and kind in groups, each with its key and its cause.
+
+    The explanation that fits most cases takes them, and so on. The rest are grouped by symptom.
+    """
+    while causes := Counter(cause for row in rows for cause in items(row["causes"])):
         cause = causes.most_common(1)[0][0]
         # A short case may show too little to be explained, so it goes with the cases that look like it.
-        looks = {(row["symptom"], row["operands"]) for row in rows if cause in _items(row["causes"])}
-        taken = [cause in _items(r["causes"]) if r["causes"] else (r["symptom"], r["operands"]) in looks for r in rows]
+        looks = {(row["symptom"], row["operands"]) for row in rows if cause in items(row["causes"])}
+        taken = [cause in items(r["causes"]) if r["causes"] else (r["symptom"], r["operands"]) in looks for r in rows]
         yield cause, cause, list(compress(rows, taken))
         rows = [row for row, is_taken in zip(rows, taken, strict=True) if not is_taken]
     by_symptom = defaultdict(list)
@@ -55,9 +54,9 @@ def _by_cause(rows: Sequence[Row]) -> Iterator[tuple[str, str, list[Row]]]:
 
 def _telling_traits(members: Sequence[Row], judged: Sequence[str]) -> list[str]:
     """The traits that all members have, and that so many of the op's cases would hardly share by chance."""
-    first, *others = (_items(row["traits"]) for row in members)
+    first, *others = (items(row["traits"]) for row in members)
     shared = [trait for trait in first if all(trait in other for other in others)]
-    rates = {trait: sum(trait in _items(cell) for cell in judged) / len(judged) for trait in shared}
+    rates = {trait: sum(trait in items(cell) for cell in judged) / len(judged) for trait in shared}
     telling = [trait for trait in shared if len(members) > 1 and rates[trait] ** len(members) < _CHANCE]
     return [trait for trait in telling if not any(other.startswith(trait) and other != trait for other in telling)]
 
@@ -74,7 +73,7 @@ def _describe(members: Sequence[Row], judged: Sequence[str]) -> Row:
             row["call"],
         ),
     )
-    dtypes = describe_dtypes([_items(row["operands"]) for row in members])
+    dtypes = describe_dtypes([items(row["operands"]) for row in members])
     if traits := [t for t in _telling_traits(members, judged) if not (t == "mixed dtypes" and " with " in dtypes)]:
         dtypes += f"; all with {' and '.join(sorted(traits))}"
     return {**first, "cases": len(members), "dtypes": dtypes, "confirmed": Confirmed.UNTRIED, "shrunk": False}

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import pandas as pd
 
 from dtconform.reference.errors import OUR_FAULT
 from dtconform.reports import text
 from dtconform.reports.schema import JUDGED, STATUSES
+
+
+class Remark(TypedDict):
+    """What the expectations have to say of a run, beyond its rows."""
+
+    backend: str
+    op: str
+    fails: bool
+    text: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,19 +48,30 @@ class Results:
 
     @property
     def ok(self) -> bool:
-        """Nothing mismatched, every back end was judged on something, and dtconform itself never failed."""
+        """Nothing unexpected happened, every back end was judged on something, and dtconform itself never failed."""
         return not (self.table["status"] == "mismatch").any() and not self.gaps()
 
     def gaps(self) -> list[str]:
         """What keeps a run without mismatches from being ok."""
+        return [text.nothing_judged(self.table, backend) for backend in self.unjudged] + self.complaints()
+
+    def complaints(self) -> list[str]:
+        """Those gaps that are about particular cases: stale entries, lost coverage and our own failures."""
         ours = self.table[self.table["stage"] == OUR_FAULT]
         failures = [f"{row.call} on {row.backend}: {row.message}" for row in ours.head(3).itertuples()]
-        return [text.nothing_judged(self.table, backend) for backend in self.unjudged] + failures
+        return [text.printable(remark["text"]) for remark in self.remarks if remark["fails"]] + failures
+
+    @property
+    def remarks(self) -> list[Remark]:
+        return self.info.get("expectations", {}).get("remarks", [])
+
+    def finding_blocks(self) -> list[str]:
+        imports = self.info.get("selection", {}).get("imports", [])
+        return [text.finding_block(finding, self.path, imports) for finding in self.findings.to_dict("records")]
 
     def explain(self) -> str:
-        """Every finding in full, and why nothing was judged where that is so."""
-        blocks = [text.finding_block(finding, self.path) for finding in self.findings.to_dict("records")]
-        return "\n\n".join(blocks + self.gaps())
+        """Every finding in full, and whatever else keeps the run from being ok."""
+        return "\n\n".join(self.finding_blocks() + self.gaps())
 
     def __bool__(self) -> bool:
         """As `ok`, so that `assert results` can fail."""

@@ -6,12 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LIST_SEPARATOR = "; "
 
 STATUSES = ("pass", "mismatch", "xfail", "xpass", "by-design", "unsupported", "fallback", "inconclusive", "not-run")
 JUDGED = ("pass", "mismatch", "xfail", "xpass", "by-design", "inconclusive")
 """The statuses of cases that the back end really ran."""
+FAILED = ("mismatch", "xfail")
+DECLINED = ("unsupported", "fallback")
+KINDS = ("crash", "timeout", "error", "dtype", "shape", "mutation", "value", "alias", "layout", "accepts-invalid")
+"""Worst first."""
 
 
 class Confirmed(StrEnum):
@@ -35,6 +39,7 @@ RESULT_COLUMNS = {
     "seconds": "float64",
     "elements": "int64",
     **_text("case witness"),
+    **_text("form mode chain layouts shapes arguments reason"),
 }
 FINDING_COLUMNS = {
     **_text("finding backend op kind symptom cause"),
@@ -43,6 +48,15 @@ FINDING_COLUMNS = {
     "shrunk": "bool",
     **_text("pack case_id case witness"),
 }
+
+
+def items(cell: str) -> list[str]:
+    """The members of a cell that holds a list."""
+    return cell.split(LIST_SEPARATOR) if cell else []
+
+
+def spell_shape(shape: Iterable[int]) -> str:
+    return f"[{','.join(map(str, shape))}]"
 
 
 def _frame(rows: Iterable[Mapping[str, Any]], columns: dict[str, str]) -> pd.DataFrame:

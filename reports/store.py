@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
 from dtconform.reference.errors import UsageError
+from dtconform.reports.migration import from_version_1
 from dtconform.reports.results import Results
 from dtconform.reports.schema import FINDING_COLUMNS, FORMAT_VERSION, RESULT_COLUMNS
 
 RESULTS, FINDINGS, INFO = "results.parquet", "findings.parquet", "run.json"
 _LOCK = ".dtconform.lock"
+
+
+def default_folder() -> Path:
+    return Path("dtconform-runs", f"{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}")
 
 
 @contextmanager
@@ -67,7 +74,10 @@ def load(folder: str | Path) -> Results:
         if info["format_version"] > FORMAT_VERSION:
             newer = f"format version {info['format_version']}, and this dtconform reads up to {FORMAT_VERSION}"
             raise UsageError(f"the run in {folder} has {newer}; upgrade dtconform")
-        table = pd.read_parquet(folder / RESULTS, columns=list(RESULT_COLUMNS))
+        table = pd.read_parquet(folder / RESULTS)
+        if info["format_version"] == 1:
+            table, info = from_version_1(table), {**info, "format_version": FORMAT_VERSION}
+        table = table[list(RESULT_COLUMNS)]
         findings = pd.read_parquet(folder / FINDINGS, columns=list(FINDING_COLUMNS))
     except UsageError:
         raise

@@ -35,7 +35,13 @@ def print_summary(results: Results, console: Console, details: bool = False) -> 
         console.print(_findings_table(results.findings), "")
         for gap in results.gaps():
             console.print(gap, end="\n\n", soft_wrap=True)
+    print_totals(results, console)
+
+
+def print_totals(results: Results, console: Console) -> None:
     console.print(_counts_table(results), "")
+    for note in (remark["text"] for remark in results.remarks if not remark["fails"]):
+        console.print(text.printable(note), soft_wrap=True)
     mismatches = int(results.findings["cases"].sum())
     console.print(f"{text.plural(len(results.findings), 'finding')} in {text.plural(mismatches, 'mismatched case')}.")
     if results.path:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,8 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def repro_command(path: Path, identifier: str) -> str:
-    return f"dtconform repro {shlex.quote(str(path))} {identifier}"
+def repro_command(path: Path, identifier: str, imports: Sequence[str] = ()) -> str:
+    return shlex.join(["dtconform", "repro", str(path), identifier, *(f"--import={name}" for name in imports)])
 
 
 def headline(finding: Mapping[Any, Any]) -> str:
@@ -37,7 +37,7 @@ def headline(finding: Mapping[Any, Any]) -> str:
     return plain.get(finding["kind"], finding["symptom"])
 
 
-def finding_block(finding: Mapping[Any, Any], path: Path | None) -> str:
+def finding_block(finding: Mapping[Any, Any], path: Path | None, imports: Sequence[str] = ()) -> str:
     backend = finding["backend"]
     lines = [
         ("smallest" if finding["shrunk"] else "example", finding["call"]),
@@ -48,7 +48,7 @@ def finding_block(finding: Mapping[Any, Any], path: Path | None) -> str:
         ("stage", finding["stage"]),
         ("rerun", _RERUN.get(finding["confirmed"], "not tried alone" * (finding["confirmed"] == Confirmed.UNTRIED))),
         *(("", call) for call in finding["pack"].splitlines()[1:]),
-        ("script", repro_command(path, finding["finding"]) if path and finding["case"] else ""),
+        ("script", repro_command(path, finding["finding"], imports) if path and finding["case"] else ""),
     ]
     width = max(len(label) for label, _ in lines)
     cases = plural(finding["cases"], "case")

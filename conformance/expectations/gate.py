@@ -1,0 +1,132 @@
+"""Holding a run against the expectations."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from dtconform.conformance.expectations.document import Document
+from dtconform.conformance.expectations.entries import SKIP, UNSUPPORTED, XFAIL, Checked, Entry
+from dtconform.conformance.expectations.patterns import Cases, Row, places, union
+from dtconform.conformance.expectations.standing import SKIPPED, Standing
+from dtconform.conformance.selection import cases_in
+from dtconform.conformance.settings import Scope
+from dtconform.conformance.toml_input import located
+from dtconform.conformance.verdict import Verdict
+from dtconform.opdb.registry import find_op
+from dtconform.reports.dtype_terms import describe_dtypes
+from dtconform.reports.results import Remark
+from dtconform.reports.schema import DECLINED, items
+from dtconform.reports.text import plural
+
+_UPDATE = "an update (--update-expectations, or --dtconform-update in pytest)"
+
+
+class Gate:
+    """The entries that hold for one run, which `info` describes as run.json does.
+
+    `usual` is what the gate is taken to run of an op that the file has no record of.
+    """
+
+    def __init__(self, document: Document, info: Mapping[str, Any], usual: Scope) -> None:
+        self.document, self._usual, self.version = document, usual, info["versions"]["dtconform"]
+        self.scope = Scope.of(info["selection"]["profile"], info["selection"]["dtypes"])
+        self._drew_cases = bool(info["selection"]["examples"])
+        self._entries: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+        self.records: dict[str, list[Checked]] = {}
+        for backend in info["backends"]:
+            self.records[backend] = [record for record in document.records if _is_about(record, backend)]
+            for entry in (entry for entry in document.entries if _is_about(entry, backend)):
+                with located(entry.place):
+                    if entry.conditions.hold(info, backend):
+                        self._entries[backend, entry.op].append(entry)
+
+    def skipped(self, backend: str, rows: Sequence[Row]) -> dict[str, Verdict]:
+        """The verdicts of the cases that must not run."""
+        verdicts = {}
+        for op in {row["op"] for row in rows}:
+            for entry in (entry for entry in self._entries[backend, op] if entry.section == SKIP):
+                cases = Cases([row for row in rows if row["op"] == op])
+                verdict = Verdict("not-run", message=f"skipped: {entry.reason}", stage=SKIPPED)
+                verdicts |= {cases.rows[place]["case_id"]: verdict for place in places(entry.matching(cases))}
+        return verdicts
+
+    def standings(self, table: pd.DataFrame, beyond: Sequence[Scope] = ()) -> Iterator[Standing]:
+        """Each row has its place in the table as `place`."""
+        groups = defaultdict(list)
+        columns = {**{name: table[name].tolist() for name in table}, "place": range(len(table))}
+        for cells in zip(*columns.values(), strict=True):
+            row = dict(zip(columns, cells, strict=True))
+            groups[row["backend"], row["op"]].append(row)
+        for (backend, op), rows in groups.items():
+            entries, records = self._entries[backend, op], [r for r in self.records[backend] if op in r.ops]
+            gate = [record.scope for record in records] or [self._usual] * bool(entries)
+            left_out = ([scope for scope in scopes if not self.scope.contains(scope)] for scopes in (gate, beyond))
+            yield Standing(rows, entries, records, *left_out)
+
+    def apply(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[Remark]]:
+        """The table with the statuses and reasons that the entries give it, and what else there is to say."""
+        table = table.assign(status=table["status"].replace({"xfail": "mismatch", "xpass": "pass"}))
+        statuses, reasons, remarks = table["status"].tolist(), [""] * len(table), list[Remark]()
+        for standing in self.standings(table):
+            for entry in reversed(standing.entries):
+                for place in (standing.rows[i]["place"] for i in places(standing.excused(entry))):
+                    statuses[place] = "xfail" if entry.section == XFAIL else statuses[place]
+                    reasons[place] = entry.reason
+                for place in (standing.rows[i]["place"] for i in places(entry.matching(standing.cases) & standing.selected)):
+                    if entry.section == XFAIL and statuses[place] in ("pass", "xpass"):
+                        statuses[place], reasons[place] = "xpass", entry.reason
+            said = [*_on_entries(standing), *self._on_lost_coverage(standing)]
+            remarks += [Remark(backend=standing.backend, op=standing.op, fails=f, text=text) for f, text in said]
+        for backend in table["backend"].unique():
+            remarks += [Remark(backend=backend, op="", fails=False, text=text) for text in self._on_file(backend)]
+        return table.assign(status=statuses, reason=reasons).astype({"status": "str", "reason": "str"}), remarks
+
+    def _on_lost_coverage(self, standing: Standing) -> Iterator[tuple[bool, str]]:
+        if not (standing.records and any(row["status"] in DECLINED for row in standing.rows)):
+            return
+        known = union(standing.excused(entry) for entry in standing.entries if entry.section == UNSUPPORTED)
+        lost = [standing.rows[place] for place in places(standing.cases.having(*DECLINED) & ~known)]
+        scopes = [record.scope for record in standing.records]
+        if lost and (self._drew_cases or not any(scope.contains(self.scope) for scope in scopes)):
+            recorded = {case.id for scope in scopes for case in cases_in(find_op(standing.op), scope)}
+            lost = [row for row in lost if row["case_id"] in recorded]
+        if lost:
+            dtypes, first = describe_dtypes(items(row["operands"]) for row in lost), lost[0]
+            lines = (
+                f"{standing.op} on {standing.backend}: lost coverage in {plural(len(lost), 'case')} ({dtypes})",
+                f"example  {first['call']}",
+                f"now      {first['status']}: {first['message']}",
+                f"{self.document.path} has them as supported. If the loss is meant, {_UPDATE} records it.",
+            )
+            yield True, "\n  ".join(lines)
+
+    def _on_file(self, backend: str) -> Iterator[str]:
+        document = self.document
+        others = sorted({item.backend for item in (*document.entries, *document.records)})
+        if others and backend.casefold() not in map(str.casefold, others):
+            yield f"{document.path} says nothing of {backend}, only of {', '.join(others)}."
+        if versions := sorted({record.dtconform for record in self.records[backend]} - {self.version}):
+            yield (
+                f"{document.path} was updated for {backend} with dtconform {', '.join(versions)}, and this is "
+                f"{self.version}, whose cases may differ. Take them in with {_UPDATE}."
+            )
+
+
+def _is_about(item: Entry | Checked, backend: str) -> bool:
+    return item.backend.casefold() == backend.casefold()
+
+
+def _on_entries(standing: Standing) -> Iterator[tuple[bool, str]]:
+    for entry in standing.entries:
+        passed = plural(standing.contradicting(entry).bit_count(), "case")
+        if standing.is_stale(entry):
+            lines = f"{entry.place} is stale: its {passed} passed on {standing.backend}", f"reason  {entry.reason}"
+            yield True, "\n  ".join([*lines, f"Remove it, or let {_UPDATE} do so."])
+        elif standing.contradicting(entry):
+            yield False, f"{entry.place} also matches {passed} that did better; an update narrows it."
+        elif not entry.matching(standing.cases):
+            yield False, f"{entry.place} matches no case of the gate."
