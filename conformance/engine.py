@@ -18,19 +18,19 @@ from rich.progress import Progress
 
 from dtconform.conformance import tasks
 from dtconform.conformance.catalogue import BackendRef
+from dtconform.conformance.expectations.document import Document
+from dtconform.conformance.expectations.gate import Gate
+from dtconform.conformance.expectations.update import update_expectations
 from dtconform.conformance.packing import kinship, split
 from dtconform.conformance.rows import describe_subject, describe_verdict
 from dtconform.conformance.settings import Settings, Supported, names_of
+from dtconform.conformance.subjects import Subject
 from dtconform.conformance.support import Support
 from dtconform.conformance.toml_input import located
-from dtconform.conformance.expectations.document import Document
-from dtconform.conformance.expectations.gate import Gate
-from dtconform.conformance.subjects import Subject
 from dtconform.conformance.verdict import Verdict
 from dtconform.conformance.workers import BackendInfo, Workers, describe
 from dtconform.reference.errors import UsageError
 from dtconform.reports import schema, store
-from dtconform.conformance.expectations.update import update_expectations
 from dtconform.reports.findings import group_findings
 from dtconform.reports.results import Remark, Results
 
@@ -105,6 +105,7 @@ def run_subjects(
             if not shared:
                 workers.close()
     run_info["seconds"] = round((datetime.now(UTC) - started).total_seconds(), 1)
+    run_info["shrink_seconds"] = round(settings.shrink_budget - budget, 1)
     if expectations:
         run_info["expectations"] = {"file": str(expectations.path), "remarks": remarks}
     return Results(pd.concat(tables, ignore_index=True), schema.findings_frame(findings), run_info)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -14,9 +15,10 @@ from packaging.version import VERSION_PATTERN
 
 from dtconform.conformance.expectations.patterns import Cases, Mask, Pattern, union
 from dtconform.conformance.expectations.spelling import PATTERN_KEYS, read_pattern
+from dtconform.conformance.selection import find_ops
 from dtconform.conformance.settings import PROFILES, Scope
 from dtconform.conformance.toml_input import keyed, one_of, plain, text, texts
-from dtconform.conformance.selection import find_ops
+from dtconform.opdb.registry import find_op
 from dtconform.reference.errors import UsageError, unknown_name
 from dtconform.reports.schema import KINDS
 
@@ -119,6 +121,8 @@ class Entry:
 
 
 def _op_name(word: str) -> str:
+    with suppress(UsageError):  # a large file has thousands of names, nearly all of them exact
+        return find_op(word).name
     ops = find_ops([word])
     if len(ops) > 1:
         raise UsageError(f"an entry names one op, and {word!r} stands for {len(ops)}")

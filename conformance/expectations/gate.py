@@ -22,6 +22,7 @@ from dtconform.reports.results import Remark
 from dtconform.reports.schema import DECLINED, items
 from dtconform.reports.text import plural
 
+_EXPECTED = {"mismatch": "xfail", "pass": "xpass"}
 _UPDATE = "an update (--update-expectations, or --dtconform-update in pytest)"
 
 
@@ -69,16 +70,14 @@ class Gate:
 
     def apply(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[Remark]]:
         """The table with the statuses and reasons that the entries give it, and what else there is to say."""
-        table = table.assign(status=table["status"].replace({"xfail": "mismatch", "xpass": "pass"}))
+        table = table.assign(status=table["status"].replace({new: old for old, new in _EXPECTED.items()}))
         statuses, reasons, remarks = table["status"].tolist(), [""] * len(table), list[Remark]()
         for standing in self.standings(table):
-            for entry in reversed(standing.entries):
-                for place in (standing.rows[i]["place"] for i in places(standing.excused(entry))):
-                    statuses[place] = "xfail" if entry.section == XFAIL else statuses[place]
-                    reasons[place] = entry.reason
-                for place in (standing.rows[i]["place"] for i in places(entry.matching(standing.cases) & standing.selected)):
-                    if entry.section == XFAIL and statuses[place] in ("pass", "xpass"):
-                        statuses[place], reasons[place] = "xpass", entry.reason
+            for entry in reversed(standing.entries):  # the first one's reason stands
+                passed = standing.cases.having("pass") & entry.matching(standing.cases) if entry.section == XFAIL else 0
+                for row in standing.rows_in(standing.excused(entry) | passed):
+                    statuses[row["place"]] = _EXPECTED.get(row["status"], row["status"])
+                    reasons[row["place"]] = entry.reason
             said = [*_on_entries(standing), *self._on_lost_coverage(standing)]
             remarks += [Remark(backend=standing.backend, op=standing.op, fails=f, text=text) for f, text in said]
         for backend in table["backend"].unique():
@@ -89,7 +88,7 @@ class Gate:
         if not (standing.records and any(row["status"] in DECLINED for row in standing.rows)):
             return
         known = union(standing.excused(entry) for entry in standing.entries if entry.section == UNSUPPORTED)
-        lost = [standing.rows[place] for place in places(standing.cases.having(*DECLINED) & ~known)]
+        lost = standing.rows_in(standing.cases.having(*DECLINED) & ~known)
         scopes = [record.scope for record in standing.records]
         if lost and (self._drew_cases or not any(scope.contains(self.scope) for scope in scopes)):
             recorded = {case.id for scope in scopes for case in cases_in(find_op(standing.op), scope)}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from dtconform.conformance.expectations.entries import SKIP, XFAIL, Checked, Entry
-from dtconform.conformance.expectations.patterns import Cases, Mask, Row
+from dtconform.conformance.expectations.patterns import Cases, Mask, Row, places
 from dtconform.conformance.rows import describe_subject
 from dtconform.conformance.selection import cases_in
 from dtconform.conformance.settings import Scope
@@ -38,7 +38,6 @@ class Standing:
         self.backend, self.op = rows[0]["backend"], rows[0]["op"]
         self.entries = [entry for entry in entries if entry.section != SKIP]
         self.is_test = not rows[0]["case"]
-        self.selected: Mask = (1 << len(rows)) - 1
 
     @cached_property
     def cases(self) -> Cases:
@@ -59,6 +58,9 @@ class Standing:
     def unreachable(self) -> Mask:
         """The cases that never get as far as the back end, so that it does not matter what matches them."""
         return self.cases.having("not-run") & ~self.unseen
+
+    def rows_in(self, mask: Mask) -> list[Row]:
+        return [self.cases.rows[place] for place in places(mask)]
 
     def failing(self, kind: str) -> Mask:
         return self.cases.where(lambda row: row["status"] in FAILED and row["kind"] == kind)

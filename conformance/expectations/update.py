@@ -76,12 +76,14 @@ def _revise(document: Document, standing: Standing) -> Iterator[str]:
             patterns = _patterns(standing, kept | union(wanted for *_, wanted in same))
             document.change(entry, dict.fromkeys((*PATTERN_KEYS, ALTERNATIVES)) | patterns)
             yield "changed"
-        elif not (kept or entry.flaky) and matched & standing.selected & ~standing.unreachable:
+        elif not (kept or entry.flaky) and matched & standing.cases.having(*schema.JUDGED, *schema.DECLINED):
             document.drop(entry)
             yield "dropped"
     for section, kind, reason, wanted in news:
         about = {"backend": standing.backend, "test" if standing.is_test else "op": standing.op}
-        document.add(section, about | ({"kind": kind} if kind else {}) | {"reason": reason} | _patterns(standing, wanted))
+        document.add(
+            section, about | ({"kind": kind} if kind else {}) | {"reason": reason} | _patterns(standing, wanted)
+        )
         yield "added"
 
 
@@ -94,7 +96,7 @@ def _unexpected(standing: Standing) -> Iterator[tuple[str, str, str, Mask]]:
             symptom = _commonest(members, "actual" if kind == "error" else "symptom")
             yield XFAIL, kind, f"{symptom}; {cause}" if cause else symptom, union(row["bit"] for row in members)
     if declined := standing.cases.having(*schema.DECLINED) & unexcused:
-        yield UNSUPPORTED, "", _commonest([standing.rows[place] for place in places(declined)], "message"), declined
+        yield UNSUPPORTED, "", _commonest(standing.rows_in(declined), "message"), declined
 
 
 def _commonest(rows: Sequence[Row], column: str) -> str:
