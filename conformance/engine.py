@@ -47,9 +47,11 @@ def refs_of(settings: Settings) -> list[BackendRef]:
 
 
 def expectations_of(settings: Settings) -> Document | None:
-    if settings.update_expectations and not settings.expectations:
+    if settings.expectations:
+        return Document.read(settings.expectations, missing_ok=settings.update_expectations)
+    if settings.update_expectations:
         raise UsageError("an update needs an expectations file to write to")
-    return settings.expectations and Document.read(settings.expectations, missing_ok=settings.update_expectations)
+    return None
 
 
 def conclude(results: Results, settings: Settings) -> Results:

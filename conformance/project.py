@@ -60,5 +60,5 @@ def _checked(given: Any, root: Path) -> dict[str, Any]:
     for backend, listed in settings.supports.items():
         with located(f"supports of {backend}"):
             Support.of(listed.ops, listed.dtypes)
-    paths = {name: root / table[name] for name in ("expectations", "out") if name in table}
+    paths: dict[str, Path] = {name: root / table[name] for name in ("expectations", "out") if name in table}
     return {**table, **paths, "imports": settings.imports}

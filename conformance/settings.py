@@ -54,7 +54,7 @@ def names_of(given: Any) -> list[str] | None:
     if given is None:
         return None
     members = _several(given) if isinstance(given, str) else given
-    return [member.__name__ if isinstance(member, type) else str(member) for member in members]
+    return [member.__name__ if str(member).startswith("<") else str(member) for member in members]
 
 
 class Supported(BaseModel):

@@ -11,6 +11,7 @@ from helpers import run_cli, run_python
 
 import dtconform
 from dtconform.conformance.cli import main
+from dtconform.reports.schema import findings_frame
 
 REQUIRED = ["case_id", "op", "backend", "call", "status", "kind", "expected", "actual", "message", "finding"]
 
@@ -110,6 +111,35 @@ def test_damaged_and_newer_runs_say_so(faulty_run, tmp_path):
         dtconform.load(copy)
     with pytest.raises(dtconform.UsageError, match="holds no run"):
         dtconform.load(tmp_path)
+
+
+def test_a_run_of_format_version_1_opens_whole(tmp_path):
+    tensor = '{"$tensor":[{"$dtype":"float16"},[3,37],[1,3],0,"transposed"]}'
+    case = f'{{"arguments":{{"alpha":2}},"in_place":true,"op":"add","operands":[{tensor},{{"$complex":[0.0,1.0]}}]}}'
+    texts = ["symptom", "causes", "stage", "operands", "witness"]
+    row = dict.fromkeys([*REQUIRED, *texts], "") | {"ulps": 0.5, "seconds": 0.1, "elements": 111, "status": "pass"}
+    old = pd.DataFrame(
+        [{**row, "case": case, "traits": "the in-place form; alpha=; alpha=2"}, {**row, "case": "", "traits": ""}]
+    )
+    old.to_parquet(tmp_path / "results.parquet")
+    findings_frame([]).to_parquet(tmp_path / "findings.parquet")
+    (tmp_path / "run.json").write_text('{"format_version": 1, "seed": 7}')
+
+    results = dtconform.load(tmp_path)
+    assert results.ok and results.info["seed"] == 7
+    assert results.table[old.columns].to_dict("records") == old.to_dict("records")
+    assert results.table[["form", "layouts", "shapes", "arguments"]].to_numpy().tolist() == [
+        ["in-place", "transposed", "[3,37]", "alpha=2; scalar=1j"],
+        ["function", "", "", ""],
+    ]
+
+
+def test_an_imported_op_runs_and_repro_imports_only_what_it_is_told(cli, in_process):
+    done = cli("run", "--import=custom_op", "--backend=fake", "--op=soft_clip", "--profile=quick", "--no-shrink")
+    *command, option = shlex.split(re.search("script +dtconform (.*)", done.stdout)[1])
+    assert done.returncode == 1 and option == "--import=custom_op"
+    assert "unknown op 'soft_clip'" in in_process(*command).stderr
+    assert "soft_clip(" in cli(*command, option).stdout
 
 
 def test_exit_statuses(in_process):

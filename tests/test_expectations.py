@@ -83,7 +83,7 @@ def test_an_update_covers_any_failures_and_no_other_case(file, seed):
     ("fails", "pattern"),
     [
         (lambda row: row["operands"].startswith(("float", "bfloat")), {"dtypes": ["floating"]}),
-        (lambda row: row["operands"] == "int8", {"dtypes": ["int8"]}),
+        (lambda row: row["operands"].startswith("int8"), {"dtypes": ["int8"]}),
         (lambda row: "sliced" in row["layouts"], {"layout": "sliced"}),
     ],
 )
@@ -170,9 +170,7 @@ def test_an_update_keeps_comments_reasons_and_order(file):
     assert results.ok and "xpass" not in set(results.table["status"]) and "About sub" not in text
     pieces = ["# My file.", kept, "# Free-standing.", skip, "# the worst", 'example.org/1"  # upstream', inactive]
     assert sorted(pieces, key=text.index) == pieces
-    assert [(each["op"], each["reason"]) for each in entries(file)[:3]] == [
-        (op, "mine") for op in ("mul", "add", "sub")
-    ]
+    assert [each["op"] for each in entries(file) if each["reason"] == "mine"] == ["mul", "add", "sub"]
 
 
 def test_more_of_a_fault_joins_its_entry_unless_someone_has_explained_that(file):

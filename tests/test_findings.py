@@ -14,6 +14,7 @@ INTEGERS = ["uint8", "int8", "int16", "int32", "int64"]
         ([["int64", "float16"], ["float16", "int32"]], "float16 with int32 or int64"),
         ([["float16"], ["bfloat16", "bfloat16"]], "bfloat16 or float16"),
         ([["float64", "Python float"], ["bool"]], "bool; float64 with Python float"),
+        ([[], ["float8_e5m2", "uint16"]], "no operands; float8_e5m2 with uint16"),
     ],
 )
 def test_dtype_terms(calls, words):

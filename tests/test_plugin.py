@@ -8,15 +8,19 @@ from xml.etree import ElementTree
 
 import hypothesis
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from click.testing import CliRunner
 from helpers import ROOT, run_python
 
 import dtconform
-import dtconform.conformance.investigation  # pytester forgets the modules that a run imports
+import dtconform.conformance.investigation
 import dtconform.conformance.pytest_plugin.setup
 from dtconform.conformance.cli import main
+
+# pytester forgets the modules that a run imports, and those of the plugin and of Parquet must load only once.
+pd.DataFrame().to_parquet()
 
 BACKEND = """
 import os
@@ -50,9 +54,7 @@ class Repo:
         self.pytester, self.path = pytester, pytester.path
         for package in ("reference", "reports", "conformance"):
             pytester.mkpydir(package)
-        pytester.makepyfile(
-            test_own="import reference, reports\ndef test_own(): assert 'dtconform' not in dir(reports)"
-        )
+        pytester.makepyfile(test_own="import reports\ndef test_own(): assert not hasattr(reports, 'store')")
         self.configure('ops = ["abs", "neg"]\nprofile = "quick"\njobs = 1\nshrink-budget = 5')
 
     def configure(self, settings):

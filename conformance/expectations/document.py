@@ -134,7 +134,7 @@ def _edited(text: str, values: Mapping[str, Any], in_entry: bool = False) -> str
     table: Any = next(iter(document.values()))[0] if in_entry else document
     for key in [key for key in table if plain(key) in values]:
         del table[key]
-    table.update({key: _item(value) for key, value in values.items() if value is not None})
+    table.update(_items(values))
     edited = document.as_string().rstrip("\n") + "\n"
     kept = _comments(edited)
     return "".join(f"{comment}\n" for comment in _comments(text) if comment not in kept) + edited
@@ -145,7 +145,11 @@ def _comments(text: str) -> list[str]:
 
 
 def _rendered(section: str, table: Mapping[str, Any]) -> str:
-    return f"[[{section}]]\n" + tomlkit.dumps({key: _item(value) for key, value in table.items()})
+    return f"[[{section}]]\n" + tomlkit.dumps(_items(table))
+
+
+def _items(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _item(value) for key, value in values.items() if value is not None}
 
 
 def _item(value: Any) -> Any:

@@ -47,7 +47,7 @@ class Gate:
 
     def skipped(self, backend: str, rows: Sequence[Row]) -> dict[str, Verdict]:
         """The verdicts of the cases that must not run."""
-        verdicts = {}
+        verdicts: dict[str, Verdict] = {}
         for op in {row["op"] for row in rows}:
             for entry in (entry for entry in self._entries[backend, op] if entry.section == SKIP):
                 cases = Cases([row for row in rows if row["op"] == op])
@@ -105,7 +105,7 @@ class Gate:
 
     def _on_file(self, backend: str) -> Iterator[str]:
         document = self.document
-        others = sorted({item.backend for item in (*document.entries, *document.records)})
+        others = sorted({entry.backend for entry in document.entries} | {r.backend for r in document.records})
         if others and backend.casefold() not in map(str.casefold, others):
             yield f"{document.path} says nothing of {backend}, only of {', '.join(others)}."
         if versions := sorted({record.dtconform for record in self.records[backend]} - {self.version}):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from operator import and_, or_
 from typing import Any
 
@@ -105,7 +105,14 @@ class Cases:
         return union(1 << place for place, row in enumerate(self.rows) if holds(row))
 
     def having(self, *statuses: str) -> Mask:
-        return self.where(lambda row: row["status"] in statuses)
+        return union(self._by_status.get(status, 0) for status in statuses)
+
+    @cached_property
+    def _by_status(self) -> dict[str, Mask]:
+        masks: dict[str, Mask] = defaultdict(int)
+        for place, row in enumerate(self.rows):
+            masks[row["status"]] |= 1 << place
+        return masks
 
     def answering(self, facet: str, words: Collection[str]) -> Mask:
         if facet != "dtypes":

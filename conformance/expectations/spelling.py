@@ -71,7 +71,7 @@ PATTERN_KEYS = tuple(_READERS)
 
 def read_pattern(table: Mapping[str, Any]) -> Pattern:
     """From those keys of a table that belong to patterns."""
-    pattern = {}
+    pattern: dict[str, frozenset[str]] = {}
     for key in filter(table.__contains__, PATTERN_KEYS):
         given = texts(key, table[key])
         if key == "operands":

@@ -81,9 +81,7 @@ def _revise(document: Document, standing: Standing) -> Iterator[str]:
             yield "dropped"
     for section, kind, reason, wanted in news:
         about = {"backend": standing.backend, "test" if standing.is_test else "op": standing.op}
-        document.add(
-            section, about | ({"kind": kind} if kind else {}) | {"reason": reason} | _patterns(standing, wanted)
-        )
+        document.add(section, {**about, "kind": kind or None, "reason": reason, **_patterns(standing, wanted)})
         yield "added"
 
 
@@ -124,5 +122,5 @@ def _record(gate: Gate, backend: str, ops: set[str]) -> None:
         elif members != record.ops:
             gate.document.change(record, {"ops": sorted(members)})
     if ops and not own:
-        scope = {"profile": gate.scope.profile} | ({"dtypes": sorted(gate.scope.dtypes)} if gate.scope.dtypes else {})
+        scope = {"profile": gate.scope.profile, "dtypes": sorted(gate.scope.dtypes) or None}
         gate.document.add(CHECKED, {"backend": backend, **scope, "dtconform": gate.version, "ops": sorted(ops)})

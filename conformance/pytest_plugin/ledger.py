@@ -65,18 +65,24 @@ class Ledger:
         parts = [part for nodeid in sorted(self._parts) for part in self._parts[nodeid]]
         problems = {part["backend"]: str(no_cases(self._settings)) for part in parts}
         if ran := [part for part in parts if "table" in part]:
-            results = merged(ran)
-            results.info["seconds"] = round(time.monotonic() - self._begun, 1)
-            self._results = results = conclude(results, self._settings)
-            if not results.path and len(results.findings):
-                with store.reserved(self._folder):
-                    self._results = store.save(results, self._folder)
+            self._results = results = self._stored(merged(ran))
             problems = {backend: why for backend, why in problems.items() if backend not in results.info["backends"]}
             problems |= {backend: text.nothing_judged(results.table, backend) for backend in results.unjudged}
         for backend, problem in problems.items():
             # No one test is at fault, so it is reported on the back end's collector.
             report = pytest.TestReport(node_id(backend), (NAME, None, backend), {}, "failed", problem, "call")
             session.config.hook.pytest_runtest_logreport(report=report)
+
+    def _stored(self, results: Results) -> Results:
+        results.info["seconds"] = round(time.monotonic() - self._begun, 1)
+        try:
+            results = conclude(results, self._settings)
+        finally:
+            # The failures have printed commands that need the run.
+            if len(results.findings) and not self._settings.out:
+                with store.reserved(self._folder):
+                    results = store.save(results, self._folder)
+        return results
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._results is not None:
