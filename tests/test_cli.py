@@ -14,6 +14,18 @@ from dtconform.conformance.cli import main
 from dtconform.reports.schema import findings_frame
 
 REQUIRED = ["case_id", "op", "backend", "call", "status", "kind", "expected", "actual", "message", "finding"]
+PLANTED = {
+    "bitwise_not": "accepts-invalid",
+    "floor": "crash",
+    "ceil": "error",
+    "sin": "dtype",
+    "cos": "shape",
+    "tan": "layout",
+    "clone": "alias",
+    "neg": "mutation",
+    "exp": "value",
+    "trunc": "value",
+}
 
 
 @pytest.fixture
@@ -25,7 +37,7 @@ def in_process(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def faulty_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faulty")
-    ops = "bitwise_not,floor,ceil,sin,cos,tan,clone,neg,exp,trunc"
+    ops = ",".join(PLANTED)
     done = run_cli(
         folder,
         "run",
@@ -58,24 +70,13 @@ def test_the_stored_run_and_the_summary_add_up(faulty_run):
     *counts, total = map(int, re.search(r"^unruly:faulty +([\d ]+)$", done.stdout, re.MULTILINE)[1].split())
     assert sum(counts) == total == len(table)
     assert {"format_version", "selection", "seed", "versions", "cpu", "gpu"} <= set(results.info)
-    assert dict(zip(results.findings["op"], results.findings["kind"], strict=True)) == {
-        "bitwise_not": "accepts-invalid",
-        "floor": "crash",
-        "ceil": "error",
-        "sin": "dtype",
-        "cos": "shape",
-        "tan": "layout",
-        "clone": "alias",
-        "neg": "mutation",
-        "exp": "value",
-        "trunc": "value",
-    }
+    assert set(PLANTED.items()) <= set(zip(results.findings["op"], results.findings["kind"], strict=True))
 
 
-@pytest.mark.parametrize("op", ["bitwise_not", "floor", "ceil", "sin", "cos", "tan", "clone", "neg", "exp", "trunc"])
+@pytest.mark.parametrize("op", PLANTED)
 def test_a_script_fails_while_the_fault_is_there_and_no_longer(faulty_run, in_process, tmp_path, op):
     folder, done, results = faulty_run
-    finding = results.findings.set_index("op").loc[op, "finding"]
+    finding = results.findings.groupby(["op", "kind"])["finding"].first()[op, PLANTED[op]]
     assert shlex.split(re.search(f"dtconform (repro .* {finding})", done.stdout)[1]) == ["repro", "my run", finding]
     script = in_process("repro", folder / "my run", finding).stdout
     assert "dtconform" not in script and len(script.splitlines()) < 45

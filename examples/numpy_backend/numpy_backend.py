@@ -9,10 +9,8 @@ import torch
 import dtconform
 
 LOWERINGS = {
-    "abs": np.abs,
     "add": lambda x, y, alpha=1: np.add(x, y if alpha == 1 else np.multiply(y, alpha)),
     "eq": np.equal,
-    "mul": np.multiply,
     "neg": np.negative,
     "sqrt": np.sqrt,
 }
@@ -27,10 +25,11 @@ def _lowering(node):
 
 
 def backend(graph_module, example_inputs):
-    if any(not isinstance(x, torch.Tensor) or x.requires_grad for x in example_inputs):
-        raise dtconform.Unsupported("neither gradients nor dynamic shapes")
     *nodes, output = graph_module.graph.nodes
     inputs = [node for node in nodes if node.op == "placeholder"]
+    for node, example in zip(inputs, example_inputs, strict=True):
+        if not isinstance(example, torch.Tensor) or example.requires_grad:
+            raise dtconform.Unsupported(f"{node} is a dynamic size or needs a gradient")
     steps = [(node, _lowering(node)) for node in nodes if node.op != "placeholder"]
 
     def run(*tensors):
