@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 ONLY_IN_PACK = "fails only when compiled with other cases"
 _FEWEST_TO_SALVAGE = 16
+_CASES_IN_A_TIMEOUT = 64
 
 
 def split(items: Sequence[T], parts: int) -> list[Sequence[T]]:
@@ -69,6 +70,9 @@ class Packer:
                     self._isolate(self._salvage(pack) if worth_it else pack, failure, 2, valid=kind == "valid")
         return [replace(self._verdicts[s.id], seconds=self._seconds.get(s.id, 0.0)) for s in subjects]
 
+    def _patience(self, pack: Sequence[Subject]) -> float:
+        return self._timeout * max(1, len(pack) / _CASES_IN_A_TIMEOUT)
+
     def _triage(self, subjects: Sequence[Subject]) -> list[Verdict | str]:
         result = in_child(lambda: triage(self._backend(), subjects), self._timeout)
         if not isinstance(result, Death):
@@ -80,7 +84,7 @@ class Packer:
     def _try(self, pack: Sequence[Subject]) -> PackFailure | None:
         """Record the pack's verdicts, unless it fails as a whole."""
         start = time.perf_counter()
-        result = in_child(lambda: run_trial(self._backend(), pack, self._timeout), self._timeout)
+        result = in_child(lambda: run_trial(self._backend(), pack, self._timeout), self._patience(pack))
         share = (time.perf_counter() - start) / len(pack)
         for subject in pack:
             self._seconds[subject.id] = self._seconds.get(subject.id, 0.0) + share
@@ -98,7 +102,7 @@ class Packer:
 
     def _salvage(self, pack: Sequence[Subject]) -> Sequence[Subject]:
         """Record what can be judged of a pack that crashed. Returns the rest."""
-        saved = in_child(lambda: salvage(self._backend(), pack, self._timeout), self._timeout)
+        saved = in_child(lambda: salvage(self._backend(), pack, self._timeout), self._patience(pack))
         if isinstance(saved, Death) or len(saved) == len(pack):
             return pack
         self._record(pack, saved)

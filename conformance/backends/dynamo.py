@@ -15,7 +15,7 @@ from torch._dynamo.exc import RestartAnalysis
 
 from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Runner, StageError, Unsupported
 from dtconform.conformance.memory import replicate
-from dtconform.conformance.torch_private import NEEDS_VALUES, call_on_fakes
+from dtconform.conformance.torch_private import call_on_fakes
 from dtconform.opdb.case import Case
 from dtconform.opdb.sizes import dynamic_dims
 
@@ -41,6 +41,8 @@ def packed_function(pack: Sequence[Program]) -> Callable[..., list[Any]]:
     def packed(*inputs: Tensor) -> list[Any]:
         return [fn(*inputs[start:end]) for fn, start, end in members]
 
+    # Dynamo keeps its compilations, and counts them, on the code object.
+    packed.__code__ = packed.__code__.replace()
     return packed
 
 
@@ -118,9 +120,7 @@ class TorchCompile(Backend):
         if program.case is None:
             return None
         inputs = program.inputs if self.device == "cpu" else replicate(program.inputs)
-        error = Outcome.of(call_on_fakes, program.fn, inputs).error
-        if isinstance(error, NEEDS_VALUES):
-            error = Outcome.of(call_on_fakes, program.fn, inputs, True).error
+        error = Outcome.of(call_on_fakes, program.fn, inputs, True).error
         return Outcome(error=error, stage="Dynamo", taken=False) if error else None
 
     def compile(self, pack: Sequence[Program]) -> Runner:

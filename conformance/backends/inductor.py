@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torch._inductor import cpp_builder, exc
+from torch._functorch import config as functorch_config
+from torch._inductor import config, cpp_builder, exc
 
-from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Promises, Runner, Unsupported
+from dtconform.conformance.backend import Backend, Program, Promises, Runner, Unsupported
 from dtconform.conformance.backends.dynamo import TorchCompile, warm_up
 from dtconform.conformance.backends.eager import EXACT_CUDA, prepare_device
-from dtconform.conformance.backends.inductor_kernels import KernelBatch
+from dtconform.conformance.backends.inductor_graphs import Graphs
 from dtconform.opdb.case import Case
 from dtconform.reference.calls import BACKWARD
 
@@ -31,20 +32,15 @@ class Inductor(TorchCompile):
             cpp_builder.get_cpp_compiler()
         except exc.InvalidCxxCompiler:
             raise Unsupported("it needs a C++ compiler: install g++, or name one in the CXX variable") from None
-        warm_up(self)
+        # A hit in the caches on disk would load nothing, and leave each trial to do so.
+        with config.patch(fx_graph_cache=False), functorch_config.patch(enable_autograd_cache=False):
+            warm_up(self)
 
     def compile(self, pack: Sequence[Program]) -> Runner:
         # A backward would read what a skipped forward kernel never wrote.
         if len(pack) == 1 or self.device != "cpu" or (pack[0].case and pack[0].case.mode == BACKWARD):
             return super().compile(pack)
-        batch = KernelBatch(pack)
-        runner = self._runner(pack, batch)
-
-        def run(draw: Draw) -> list[Outcome | None]:
-            with batch.running(draw) as failures:
-                return [failures.get(place, outcome) for place, outcome in enumerate(runner(draw))]
-
-        return run
+        return Graphs(pack, self._runner)
 
     def script(self, case: Case) -> str:
         return EXACT_CUDA * (self.device == "cuda") + super().script(case)

@@ -32,6 +32,10 @@ _HEADER = "#include <torch/csrc/inductor/cpp_prefix.h>"
 _load = CppPythonBindingsCodeCache.load_pybinding
 
 
+class Postponed(Exception):
+    """Stops compiled code from running before every kernel is known."""
+
+
 class KernelBatch(TorchFunctionMode):
     """As a torch function mode it also sees the eager kernels that Inductor falls back to."""
 
@@ -44,6 +48,26 @@ class KernelBatch(TorchFunctionMode):
         """The program whose data each block of memory holds."""
         self._idle: set[int] = set()
         self._failures: dict[int, Outcome] = {}
+        self._collecting = False
+
+    def __enter__(self) -> KernelBatch:
+        if self._collecting:
+            raise Postponed
+        return super().__enter__()
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Around the first call of each graph, which compiles it. The kernels of all are built at the end."""
+        self._collecting = True
+        with self.running([None] * len(self._pack)):
+            yield
+        self._collecting = False
+        self._build_waiting()
+
+    def _build_waiting(self) -> None:
+        if self._unbuilt:
+            self._build(list(self._unbuilt))
+            self._unbuilt.clear()
 
     @contextmanager
     def running(self, draw: Draw) -> Iterator[dict[int, Outcome]]:
@@ -75,9 +99,7 @@ class KernelBatch(TorchFunctionMode):
 
     def _call(self, kernel: Kernel, *arguments: Any) -> None:
         with torch._C.DisableTorchFunction():
-            if self._unbuilt:
-                self._build(list(self._unbuilt))
-                self._unbuilt.clear()
+            self._build_waiting()
             built, typed = self._built[kernel], list(zip(kernel[0], arguments, strict=True))
             read = [argument for kind, argument in typed if kind.startswith("const")]
             owner = self._owner(read or arguments[: "in_out_ptr" in kernel[1]], arguments)
