@@ -3,8 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from dtconform.opdb.domains import Domain, Drawn
 from dtconform.opdb.entry import Op
 from dtconform.opdb.inputs import Geometry, Inputs, geometry
+from dtconform.opdb.recipes import RECIPES
 from dtconform.reference.accuracy import Accuracy
 from dtconform.reference.dtypes import Category
 from dtconform.reference.layouts import ELEMENTWISE, Shape
@@ -13,6 +17,11 @@ from dtconform.reference.typing_rules import ANY, TO_BOOL, Accepts, DtypeRule
 TENSORS = ("TT", "TZ", "ZT", "ZZ")
 SCALAR_SECOND = (*TENSORS, "TS", "ZS")
 SCALAR_EITHER = (*SCALAR_SECOND, "ST")
+
+MODERATE = tuple(
+    name for name in RECIPES if name not in ("whole range", "limits first", "limits second", "specials", "subnormals")
+)
+"""Recipes for ops of several steps, where the order of the steps decides what leaves the range."""
 
 # Each has whole vectors and a tail, for vectors of up to 32 elements.
 USUAL_SHAPES: tuple[Shape, ...] = ((37,), (67,), (3, 37), (2, 3, 19), (2, 5, 3, 7))
@@ -41,6 +50,24 @@ _BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
 )
 
 
+def below(limit: int, *places: int) -> Domain:
+    """Folds the finite magnitudes of these operands below `limit`."""
+
+    def apply(drawn: Drawn) -> None:
+        for values in (drawn.operands[place] for place in places):
+            if values is not None:
+                for part in (values.real, values.imag) if values.dtype.kind == "c" else (values,):
+                    np.fmod(part, limit, out=part, where=np.isfinite(part))
+
+    return apply
+
+
+def finite(drawn: Drawn) -> None:
+    """The first operand holds no NaN or infinity."""
+    values = drawn.operands[0]
+    values[~np.isfinite(values)] = 1
+
+
 def _geometries(shapes: Sequence[Shape], operands: int) -> tuple[Geometry, ...]:
     return tuple(geometry(*[shape] * operands) for shape in shapes)
 
@@ -54,6 +81,7 @@ def pointwise(
     *,
     arguments: Mapping[str, Sequence[Any]] | None = None,
     scalars: Mapping[Category, tuple[Any, ...]] | None = None,
+    passing: str = "",
     **facts: Any,
 ) -> Op:
     operands = len(forms[0])
@@ -63,7 +91,15 @@ def pointwise(
     else:
         edges += tuple(geometry(*(a, b, a)[:operands]) for a, b in _BROADCASTS)
     usual = _geometries(USUAL_SHAPES, operands)
-    inputs = Inputs(forms=forms, usual=usual, edges=edges, arguments=arguments or {}, scalars=scalars, elementwise=True)
+    inputs = Inputs(
+        forms=forms,
+        usual=usual,
+        edges=edges,
+        arguments=arguments or {},
+        scalars=scalars,
+        passing=passing,
+        elementwise=True,
+    )
     facts = {"layout": ELEMENTWISE, **facts}
     return Op(function=function, inputs=inputs, accepts=accepts, dtypes=dtypes, accuracy=accuracy, **facts)
 

@@ -71,7 +71,7 @@ def _way(given: Geometry) -> Dims:
     return Dims.SEVERAL if isinstance(dim, tuple) else Dims.ONE_KEPT if keepdim else Dims.ONE
 
 
-def _reduced_length(shapes: Sequence[Shape], arguments: Mapping[str, Any]) -> int:
+def reduced_length(shapes: Sequence[Shape], arguments: Mapping[str, Any]) -> int:
     shape, dim = shapes[0], arguments.get("dim")
     if dim is None or not shape:
         return math.prod(shape)
@@ -87,10 +87,23 @@ def reduction(
     dims: Dims = Dims.ANY,
     forms: tuple[str, ...] = ("T",),
     arguments: Mapping[str, Sequence[Any]] | None = None,
+    around: str = "{call}",
+    expandable: bool = True,
+    empty: bool = True,
     **facts: Any,
 ) -> Op:
+    """`empty` says whether the op is defined on tensors without elements."""
     usual, edges = (tuple(g for g in geometries if _way(g) in dims) for geometries in (_USUAL, _EDGES))
-    inputs = Inputs(forms=forms, usual=usual, edges=edges, arguments=arguments or {}, terms=_reduced_length)
+    edges = tuple(g for g in edges if empty or 0 not in g.shapes[0])
+    inputs = Inputs(
+        forms=forms,
+        usual=usual,
+        edges=edges,
+        arguments=arguments or {},
+        terms=reduced_length,
+        around=around,
+        expandable=expandable,
+    )
     facts = {"layout": CONTIGUOUS, **facts}
     return Op(function=function, inputs=inputs, accepts=accepts, dtypes=dtypes, accuracy=accuracy, **facts)
 

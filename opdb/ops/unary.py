@@ -1,18 +1,17 @@
 """Elementwise ops of one tensor."""
 
 import torch
-import torch.nn.functional as F
 
 from dtconform.opdb.domains import unsigned_nan
-from dtconform.opdb.families.pointwise import unary
+from dtconform.opdb.families.pointwise import MODERATE, finite, unary
 from dtconform.opdb.inputs import LEFT_OUT
+from dtconform.reference import dtypes as dt
 from dtconform.reference.accuracy import Accuracy
 from dtconform.reference.layouts import AS_EAGER
 from dtconform.reference.typing_rules import (
     ANY,
     BOOL_TO_INT64,
     FLOATING,
-    INEXACT,
     INT_TO_FLOAT,
     INTEGRAL,
     NUMERIC,
@@ -22,6 +21,7 @@ from dtconform.reference.typing_rules import (
     TO_BOOL,
     TO_REAL,
     TO_REAL_FLOAT,
+    DtypeRule,
 )
 
 EXACT, SELECTION = Accuracy.EXACT, Accuracy.SELECTION
@@ -32,6 +32,10 @@ _ON_COMPLEX = (
     *(torch.sin, torch.cos, torch.tan, torch.asin, torch.acos, torch.atan),
     *(torch.sinh, torch.cosh, torch.tanh, torch.asinh, torch.acosh, torch.atanh),
 )
+_WITH_EXPONENT = DtypeRule(
+    "promote, with int32 exponents", returns=lambda computed, call: (computed, dt.INT32), several=True
+)
+_REPLACEMENTS = {"nan": (LEFT_OUT, 0.1), "posinf": (LEFT_OUT, 300.0), "neginf": (LEFT_OUT, -7.0)}
 
 OPS = (
     *(unary(function, INT_TO_FLOAT) for function in _ON_COMPLEX),
@@ -47,10 +51,16 @@ OPS = (
     unary(torch.frac, PROMOTE, FLOATING, EXACT),
     unary(torch.square, BOOL_TO_INT64),
     unary(torch.bitwise_not, PROMOTE, INTEGRAL, EXACT),
-    unary(torch.relu, PROMOTE, REAL_NUMERIC, SELECTION),
-    unary(F.gelu, PROMOTE, FLOATING, arguments={"approximate": (LEFT_OUT, "tanh")}),
-    unary(F.silu, PROMOTE, INEXACT),
-    unary(F.elu, PROMOTE, FLOATING, arguments={"alpha": (LEFT_OUT, 0.3)}),
-    unary(F.leaky_relu, PROMOTE, FLOATING, arguments={"negative_slope": (LEFT_OUT, 0.2, 3.0)}),
-    unary(F.softplus, PROMOTE, FLOATING, arguments={"beta": (LEFT_OUT, 2.0), "threshold": (LEFT_OUT, 1.7)}),
+    unary(torch.positive, PROMOTE, NUMERIC, EXACT, layout=AS_EAGER, is_view=True),
+    unary(torch.conj_physical, PROMOTE, ANY, EXACT, layout=AS_EAGER),
+    unary(torch.sgn, PROMOTE),
+    unary(torch.sinc, INT_TO_FLOAT),
+    *(unary(function, INT_TO_FLOAT, REAL) for function in (torch.deg2rad, torch.rad2deg)),
+    unary(torch.logit, INT_TO_FLOAT, REAL, arguments={"eps": (LEFT_OUT, 0.125)}),
+    *(unary(function, TO_BOOL, REAL, EXACT) for function in (torch.isposinf, torch.isneginf)),
+    unary(torch.isreal, TO_BOOL, ANY, EXACT, layout=AS_EAGER),
+    # The exponent of a NaN or an infinity is unspecified.
+    unary(torch.frexp, _WITH_EXPONENT, FLOATING, EXACT, domain=finite),
+    unary(torch.nan_to_num, PROMOTE, ANY, EXACT, arguments=_REPLACEMENTS, widens=False),
+    unary(torch.round, PROMOTE, FLOATING, name="round.decimals", arguments={"decimals": (1, 3, -1)}, recipes=MODERATE),
 )
