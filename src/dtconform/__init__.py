@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dtconform.conformance.api import assert_conforms, check, run
     from dtconform.conformance.backend import Backend, Outcome, Program, Promises, Unsupported
+    from dtconform.conformance.dtype_checker.api import assert_dtype_function, check_dtype_function, dtype_function_for
+    from dtconform.conformance.dtype_checker.dtype_tables import check_dtype_table
+    from dtconform.conformance.dtype_checker.promotion_tables import promotion_table
     from dtconform.opdb.case import Case
     from dtconform.opdb.entry import Op
     from dtconform.opdb.registry import register_op
@@ -25,9 +28,14 @@ __all__ = [
     "Unsupported",
     "UsageError",
     "assert_conforms",
+    "assert_dtype_function",
     "cases",
     "check",
+    "check_dtype_function",
+    "check_dtype_table",
+    "dtype_function_for",
     "load",
+    "promotion_table",
     "register_op",
     "run",
 ]
@@ -36,6 +44,9 @@ __all__ = [
 _HOMES = {
     "conformance.api": ("assert_conforms", "check", "run"),
     "conformance.backend": ("Backend", "Outcome", "Program", "Promises", "Unsupported"),
+    "conformance.dtype_checker.api": ("assert_dtype_function", "check_dtype_function", "dtype_function_for"),
+    "conformance.dtype_checker.dtype_tables": ("check_dtype_table",),
+    "conformance.dtype_checker.promotion_tables": ("promotion_table",),
     "opdb.case": ("Case",),
     "opdb.entry": ("Op",),
     "opdb.registry": ("register_op",),
