@@ -29,7 +29,7 @@ def _in_order(names: Iterable[str]) -> list[str]:
 def grid(cells: Mapping[tuple[str, str], str]) -> str:
     """`cells` are keyed by the names of their row and column."""
     rows, columns = _in_order(row for row, _ in cells), _in_order(column for _, column in cells)
-    lines = [["", *map(short_name, columns)]]
+    lines = [["", *map(short_name, columns)]] if any(columns) else []
     lines += [[short_name(row), *(cells.get((row, column), "") for column in columns)] for row in rows]
     widths = [max(4, *map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(" ".join(map(str.rjust, line, widths)).rstrip() for line in lines)

@@ -1,5 +1,6 @@
 """The checker's commands. Each imports what it needs, so that `--help` loads neither torch nor pandas."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,6 +57,7 @@ def dtype_functions(
     from dtconform.reports import store
     from dtconform.reports.terminal import make_console
 
+    gc.set_threshold(200_000)  # a sweep makes millions of objects and little garbage
     with store.reserved(out):
         results = check_functions(
             functions_of(target, ops),

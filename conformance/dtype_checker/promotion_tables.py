@@ -49,14 +49,14 @@ def _common_cells() -> Iterator[_Cell]:
 
 def _op_cells(name: str) -> Iterator[_Cell]:
     """The calls that torch holds valid, with a dimensioned tensor first and all further operands alike."""
-    from dtconform.opdb import profiles, registry, signatures  # loads torch
+    from dtconform.opdb import registry, seeded, signatures  # loads torch
 
     op, *others = registry.select_ops([name])
     if others:
         raise UsageError(f"{name} matches several ops ({', '.join(each.name for each in (op, *others))}); name one")
     found = False
     for form, pair in product(op.inputs.forms, product(dt.STANDARD, repeat=2)):
-        case = profiles.plain_case(op, signatures.signature(form, pair))
+        case = seeded.plain_case(op, signatures.signature(form, pair))
         if "D" in form or not case.declared_valid:
             continue
         places = zip(form, case.typed.operands, strict=False)

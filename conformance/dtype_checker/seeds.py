@@ -11,9 +11,10 @@ import torch
 from dtconform.conformance.dtype_checker.calls import SCALAR_DTYPES, Form, Tensor
 from dtconform.conformance.dtype_checker.overloads import DTYPE_BY_NUMBER, Overload, Parameter
 from dtconform.opdb import signatures
+from dtconform.opdb.aten import aten_names
 from dtconform.opdb.entry import Op
-from dtconform.opdb.profiles import plain_case
-from dtconform.opdb.registry import find_op
+from dtconform.opdb.seeded import plain_case
+from dtconform.opdb.registry import select_ops
 from dtconform.reference import dtypes as dt
 from dtconform.reference.errors import UsageError
 
@@ -60,9 +61,9 @@ def from_example(overload: Overload, example: Example) -> list[Form]:
 
 
 def _entries(overload: Overload) -> list[Op]:
-    with suppress(UsageError):
-        return [find_op(overload.name.split(".")[1])]
-    return []
+    """Those that reach the overload, its namesake first."""
+    entries = [op for op in select_ops([]) if overload.name in aten_names(op)]
+    return sorted(entries, key=lambda op: op.name.replace(".", "_") != overload.name.split(".")[1])
 
 
 def from_opdb(overload: Overload) -> Iterator[Form]:

@@ -39,8 +39,8 @@ def uniform(form: Form, dtypes: Sequence[torch.dtype]) -> list[Call]:
 
 
 def calls_of(form: Form, types: Types) -> list[Call]:
-    dtypes = list(dict.fromkeys([*types.dtypes, *(slot.type for slot in form.slots if not slot.is_scalar)]))
-    domains: list[Sequence[SlotType]] = [types.scalars if slot.is_scalar else dtypes for slot in form.slots]
+    dtypes = types.dtypes
+    domains = [types.scalars if slot.is_scalar else list(dict.fromkeys([*dtypes, slot.type])) for slot in form.slots]
     if form.thorough and math.prod(map(len, domains)) <= _MOST_COMBINATIONS:
         return [Call(form, row) for row in product(*domains)]
     rows = (_every_pair if form.thorough else _each_class)(form, dtypes, domains)
@@ -64,13 +64,17 @@ def _every_pair(
 def _each_class(
     form: Form, dtypes: Sequence[torch.dtype], domains: Sequence[Sequence[SlotType]]
 ) -> Iterator[tuple[SlotType, ...]]:
-    """Each dtype alone, and one pair for each class of promotion with each slot as the odd one."""
+    """Each dtype alone, and one pair for each class of promotion."""
     yield from (call.types for call in uniform(form, dtypes))
     own, data = form.call.types, form.data_slots
-    for odd in data if len(data) > 2 else data[1:]:
-        for turn, (a, b) in enumerate(_MIXED_PAIRS):
-            # Bool yields to any dtype, so the pair may as well meet beside it.
-            others = [index for index in data if index != odd]
-            spare = dict.fromkeys(others[1:] if turn % 2 else others[:-1], torch.bool) if len(data) == 3 else {}
-            yield _with(own, dict.fromkeys(data, b) | {odd: a})
-            yield _with(own, dict.fromkeys(data, b) | spare | {odd: a})
+    if len(data) < 2:
+        return
+    zero_dim = [index for index in data if form.slots[index].is_tensor and not form.slots[index].value.shape]
+    odd = zero_dim if 0 < len(zero_dim) < len(data) else data[:1]
+    rest = [index for index in data if index not in odd]
+    for a, b in _MIXED_PAIRS:
+        pair = dict.fromkeys(odd, a) | dict.fromkeys(rest, b)
+        yield _with(own, pair)
+        if odd is zero_dim and len(rest) > 1:
+            # Promoting operands one by one goes wrong when a 0-d tensor meets a lower category first.
+            yield from (_with(own, pair | {index: torch.bool}) for index in rest)
