@@ -18,6 +18,7 @@ DISAGREEMENT = "PyTorch disagrees with itself"
 ONE_CASE = {"cases": 1, "confirmed": Confirmed.ALONE, "shrunk": True}
 """With a row of results, these make a finding: the checker makes every call alone."""
 _MOST_FINDINGS_IN_FULL = 20
+_MOST_REASONS = 5
 
 
 def digest(words: str) -> str:
@@ -74,7 +75,9 @@ class FunctionResults(Results):
         if lines:
             yield "\n".join(["Not run:", *lines])
         reasons = unrun.loc[unrun["op"].isin(judged), "message"].value_counts()
-        yield "\n".join(f"{text.plural(count, 'call')} not run: {reason}" for reason, count in reasons.items())
+        if len(reasons):
+            lines = [f"  {count}: {reason}" for reason, count in reasons.head(_MOST_REASONS).items()]
+            yield "\n".join([f"{text.plural(reasons.sum(), 'call')} of judged functions did not run, chiefly:", *lines])
         for device, record in self.info["recorded_answers"].items():
             yield f"{device} (torch {record['torch']}) answered {record['calls']} of {len(table)} calls."
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dtconform.conformance.dtype_checker.calls import SCALAR_DTYPES
-from dtconform.conformance.dtype_checker.checking import DEFAULT_TIMEOUT, check_functions
+from dtconform.conformance.dtype_checker.checking import DEFAULT_TIMEOUT, Options, check_function
 from dtconform.conformance.dtype_checker.functions import Refusals, python_function
 from dtconform.conformance.dtype_checker.overloads import overload_of
 from dtconform.conformance.dtype_checker.seeds import Example
@@ -36,14 +36,9 @@ def check_dtype_function(
     It rejects a call by raising. Accepting a call that torch rejects is a mismatch only if `strict`.
     """
     function = python_function(fn, overload_of(op).name, convention, example=example)
-    return check_functions(
-        [function],
-        function.name,
-        refusals=Refusals.of(refused_inputs, refused_results),
-        strict=strict,
-        scalars=scalars,
-        answers=[answers] if isinstance(answers, str | Path) else answers,
-        timeout=timeout,
+    files = [answers] if isinstance(answers, str | Path) else answers
+    return check_function(
+        function, Options(Refusals.of(refused_inputs, refused_results), strict, scalars, files, timeout)
     )
 
 

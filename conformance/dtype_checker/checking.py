@@ -3,68 +3,114 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from dtconform.conformance.dtype_checker import findings
 from dtconform.conformance.dtype_checker.calls import SCALAR_DTYPES, type_name
 from dtconform.conformance.dtype_checker.device_records import DeviceRecord
 from dtconform.conformance.dtype_checker.functions import DtypeFunction, Refusals
 from dtconform.conformance.dtype_checker.sweep import Sweep, sweep
+from dtconform.conformance.dtype_checker.targets import functions_of
 from dtconform.conformance.dtype_checker.verdicts import judge
 from dtconform.conformance.rows import describe_verdict
 from dtconform.conformance.verdict import Verdict
+from dtconform.conformance.workers import Workers
 from dtconform.reference.errors import UsageError
 from dtconform.reports import schema
 from dtconform.reports.checker_results import ONE_CASE, FunctionResults, checker_info, digest
 
 DEFAULT_TIMEOUT = 10.0
+_SHARE = 40
+"""So many functions are worth a worker's start."""
 Row = dict[str, Any]
 
 
-def check_functions(
-    functions: Sequence[DtypeFunction],
-    target: str,
-    *,
-    refusals: Refusals,
-    strict: bool,
-    scalars: Sequence[type],
-    answers: Sequence[str | Path],
-    timeout: float,
-) -> FunctionResults:
-    if not (isinstance(timeout, int | float) and 0 < timeout <= 10**6):
-        raise UsageError(f"the timeout must be a positive number of seconds, not {timeout!r}")
-    if not (isinstance(scalars, list | tuple) and scalars and all(kind in SCALAR_DTYPES for kind in scalars)):
-        raise UsageError(f"scalars must list some of the types bool, int, float and complex, not {scalars!r}")
-    started = datetime.now(UTC)
-    records = [DeviceRecord.load(Path(path)) for path in answers]
-    functions = [replace(function, refusals=function.refusals | refusals) for function in functions]
-    sweeps = sweep(functions, list(dict.fromkeys(scalars)), records, timeout)
-    used = Counter(device for each in sweeps for evidence in each.evidence for device in evidence.devices)
-    for path, record in zip(answers, records, strict=True):
-        if not used[record.device] and any(each.evidence for each in sweeps):
-            raise UsageError(f"{path} has no answer for any of these calls; record these ops too")
+@dataclass(frozen=True)
+class Options:
+    refusals: Refusals
+    strict: bool
+    scalars: Sequence[type]
+    answers: Sequence[str | Path]
+    timeout: float
 
-    rows, found = list[Row](), list[Row]()
-    repeated = Counter(function.op for function in functions)
-    for each in sweeps:
-        backend = target if repeated[each.function.op] == 1 else f"{target}:{each.function.name}"
-        own, finding = _judge_function(each, backend, strict)
-        rows += own
-        found += [finding] if finding else []
+    def __post_init__(self) -> None:
+        if not (isinstance(self.timeout, int | float) and 0 < self.timeout <= 10**6):
+            raise UsageError(f"the timeout must be a positive number of seconds, not {self.timeout!r}")
+        if not (isinstance(self.scalars, list | tuple) and self.scalars and set(self.scalars) <= set(SCALAR_DTYPES)):
+            raise UsageError(f"scalars must list some of the types bool, int, float and complex, not {self.scalars!r}")
+
+    @cached_property
+    def records(self) -> list[DeviceRecord]:
+        return [DeviceRecord.load(Path(path)) for path in self.answers]
+
+
+class _Part(NamedTuple):
+    table: pd.DataFrame
+    findings: list[Row]
+    recorded: Counter[str]
+    """How many calls each record answered."""
+
+
+def check_function(function: DtypeFunction, options: Options) -> FunctionResults:
+    return _results(function.name, options, map(partial(_check, options), [[(function.name, function)]]))
+
+
+def check_target(target: str, ops: Sequence[str], options: Options, jobs: int) -> FunctionResults:
+    selection = target, tuple(ops)
+    shares = [(*selection, start, options) for start in range(0, len(_selected(*selection)), _SHARE)]
+    if jobs == 1 or len(shares) == 1:
+        return _results(target, options, (_check_share(*share) for share in shares))
+    with Workers(jobs) as workers:
+        futures = [workers.submit(_check_share, *share) for share in shares]
+        return _results(target, options, (future.result() for future in futures))
+
+
+@lru_cache(maxsize=1)
+def _selected(target: str, ops: tuple[str, ...]) -> list[tuple[str, DtypeFunction]]:
+    """Each function with its word in the `backend` column, which tells those of one op apart."""
+    functions = functions_of(target, ops)
+    counts = Counter(function.op for function in functions)
+    return [(target if counts[f.op] == 1 else f"{target}:{f.name}", f) for f in functions]
+
+
+def _check_share(target: str, ops: tuple[str, ...], start: int, options: Options) -> _Part:
+    return _check(options, _selected(target, ops)[start : start + _SHARE])
+
+
+def _check(options: Options, named: Sequence[tuple[str, DtypeFunction]]) -> _Part:
+    functions = [replace(function, refusals=function.refusals | options.refusals) for _, function in named]
+    sweeps = sweep(functions, list(dict.fromkeys(options.scalars)), options.records, options.timeout)
+    judged = [_judge_function(each, backend, options.strict) for each, (backend, _) in zip(sweeps, named, strict=True)]
+    return _Part(
+        schema.results_frame(row for rows, _ in judged for row in rows),
+        [finding for _, finding in judged if finding],
+        Counter(device for each in sweeps for evidence in each.evidence for device in evidence.devices),
+    )
+
+
+def _results(target: str, options: Options, work: Iterable[_Part]) -> FunctionResults:
+    started, records, parts = datetime.now(UTC), options.records, list(work)
+    used = sum((part.recorded for part in parts), Counter[str]())
     selection = {
         "target": target,
-        "strict": strict,
-        "scalars": [kind.__name__ for kind in scalars],
-        "refused_inputs": sorted(map(type_name, refusals.inputs)),
-        "refused_results": sorted(map(type_name, refusals.results)),
+        "strict": options.strict,
+        "scalars": [kind.__name__ for kind in options.scalars],
+        "refused_inputs": sorted(map(type_name, options.refusals.inputs)),
+        "refused_results": sorted(map(type_name, options.refusals.results)),
     }
     recorded = {record.device: {"torch": record.torch_version, "calls": used[record.device]} for record in records}
-    info = checker_info(started, selection) | {"recorded_answers": recorded}
-    return FunctionResults(schema.results_frame(rows), schema.findings_frame(found), info)
+    return FunctionResults(
+        pd.concat([part.table for part in parts], ignore_index=True),
+        schema.findings_frame(finding for part in parts for finding in part.findings),
+        checker_info(started, selection) | {"recorded_answers": recorded},
+    )
 
 
 def _judge_function(each: Sweep, backend: str, strict: bool) -> tuple[list[Row], Row | None]:

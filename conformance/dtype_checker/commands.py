@@ -31,6 +31,7 @@ _op_option = click.option(
 @click.option("--scalar", multiple=True, type=click.Choice(_SCALARS), help="Python scalars to try.  [default: all]")
 @click.option("--answers", multiple=True, metavar="FILE", help="A device's answers, from `dtconform record-dtypes`.")
 @click.option("--timeout", type=float, metavar="S", help="Seconds for one call of a function.  [default: 10]")
+@click.option("--jobs", type=int, metavar="N", help="Worker processes.  [default: one a core, at most 8]")
 @click.option("--details", is_flag=True, help="Print every finding in full, however many there are.")
 @click.option("--exit-zero", is_flag=True, help="Exit 0 whatever the verdicts.")
 def dtype_functions(
@@ -43,6 +44,7 @@ def dtype_functions(
     scalar: tuple[str, ...],
     answers: tuple[str, ...],
     timeout: float | None,
+    jobs: int | None,
     details: bool,
     exit_zero: bool,
 ) -> None:
@@ -51,23 +53,17 @@ def dtype_functions(
     TARGET is a .py file, a module, or torch-mlir for the library in its wheel. Exits 0 if no function is wrong, 1 if
     one is or none could be judged, and 2 if it could not run.
     """
-    from dtconform.conformance.dtype_checker.checking import DEFAULT_TIMEOUT, check_functions
+    from dtconform.conformance.dtype_checker.checking import DEFAULT_TIMEOUT, Options, check_target
     from dtconform.conformance.dtype_checker.functions import Refusals
-    from dtconform.conformance.dtype_checker.targets import functions_of
+    from dtconform.conformance.settings import Settings
     from dtconform.reports import store
     from dtconform.reports.terminal import make_console
 
     gc.set_threshold(200_000)  # a sweep makes millions of objects and little garbage
+    refusals, scalars = Refusals.of(refused_input, refused_result), [_SCALARS[name] for name in scalar or _SCALARS]
+    options = Options(refusals, strict, scalars, answers, DEFAULT_TIMEOUT if timeout is None else timeout)
     with store.reserved(out):
-        results = check_functions(
-            functions_of(target, ops),
-            target,
-            refusals=Refusals.of(refused_input, refused_result),
-            strict=strict,
-            scalars=[_SCALARS[name] for name in scalar or _SCALARS],
-            answers=answers,
-            timeout=DEFAULT_TIMEOUT if timeout is None else timeout,
-        )
+        results = check_target(target, ops, options, Settings.of(jobs=jobs).jobs)
         make_console().print(results.report(details), soft_wrap=True)
         if out:
             store.save(results, out)

@@ -93,7 +93,7 @@ def _grid(judged: Sequence[Judged], shown: Judged) -> str:
         tallies = [Counter(verdict.status for _, verdict in cell) for cell in cells(axes).values()]
         return sum(min(t["mismatch"], t["pass"]) for t in tallies), -sum(t["mismatch"] > 0 for t in tallies)
 
-    if not form.slots:
+    if not form.slots or shown[1].kind in ("crash", "timeout"):
         return ""
     axes = min(combinations(range(len(form.slots)), min(2, len(form.slots))), key=blur)
     marks = {

@@ -104,8 +104,6 @@ def _given(parameter: Parameter, place: int, rank: int, dtype: torch.dtype, size
             return _by_name(_STRINGS, parameter.name)
         case "ScalarType", False:
             return [dtype, torch.int64, torch.quint8]
-        case "Device", False if not parameter.optional:
-            return ["cpu"]
     return []
 
 
@@ -114,6 +112,8 @@ def options(overload: Overload, rank: int, dtype: torch.dtype, size: int = _SIZE
     rows = []
     for place, parameter in enumerate(overload.parameters):
         plainest = [parameter.default] if parameter.has_default else [None] if parameter.optional else []
+        if parameter.kind == "Device" and not parameter.has_default:
+            plainest = ["cpu"]
         given = _given(parameter, place, rank, dtype, size) if parameter.name != "pin_memory" else []
         rows.append(plainest + [value for value in given if value not in plainest])
     return rows

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -13,13 +15,15 @@ from dtconform.conformance.dtype_checker.overloads import DTYPE_BY_NUMBER, Overl
 from dtconform.opdb import signatures
 from dtconform.opdb.aten import aten_names
 from dtconform.opdb.entry import Op
-from dtconform.opdb.seeded import plain_case
 from dtconform.opdb.registry import select_ops
+from dtconform.opdb.seeded import plain_case
 from dtconform.reference import dtypes as dt
 from dtconform.reference.errors import UsageError
 
 Example = Sequence[Any] | Mapping[str, Any]
 """The arguments of one valid call: in the schema's order, or by name."""
+
+_WITHOUT_EFFECT = ("Generator", "Layout", "MemoryFormat")
 
 
 def _plain(parameter: Parameter, value: Any, keep_values: bool) -> Any:
@@ -32,7 +36,7 @@ def _plain(parameter: Parameter, value: Any, keep_values: bool) -> Any:
         fitting = {"number": tuple(SCALAR_DTYPES), "ScalarType": (torch.dtype,)}.get(parameter.kind, ())
         if type(value) not in fitting:
             raise UsageError(f"its {parameter.name} must be a {parameter.kind}, not {value!r}")
-    return None if parameter.kind == "Generator" else value
+    return parameter.default if parameter.kind in _WITHOUT_EFFECT and parameter.optional else value
 
 
 def _forms(overload: Overload, arguments: Sequence[Any]) -> list[Form]:
@@ -60,9 +64,18 @@ def from_example(overload: Overload, example: Example) -> list[Form]:
         raise UsageError(f"the example does not fit {overload.name}({', '.join(names)}): {error}") from None
 
 
+@lru_cache(maxsize=1)
+def _entries_by_overload(ops: tuple[Op, ...]) -> dict[str, list[Op]]:
+    entries = defaultdict(list)
+    for op in ops:
+        for name in aten_names(op):
+            entries[name].append(op)
+    return entries
+
+
 def _entries(overload: Overload) -> list[Op]:
     """Those that reach the overload, its namesake first."""
-    entries = [op for op in select_ops([]) if overload.name in aten_names(op)]
+    entries = _entries_by_overload(tuple(select_ops([])))[overload.name]
     return sorted(entries, key=lambda op: op.name.replace(".", "_") != overload.name.split(".")[1])
 
 

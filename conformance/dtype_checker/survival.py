@@ -25,8 +25,8 @@ Series = Callable[[Sequence[Any]], Iterable[T]]
 """Gives the results that follow the given ones, among which are the deaths so far."""
 Asker = Callable[[Sequence[Call]], Iterable[Answer]]
 
-TORCH_TIMEOUT = 60.0
-_MOST_CRASHES = 50
+TORCH_TIMEOUT = 30.0
+_MOST_CRASHES = 20
 _NO_LIMIT = 10**6
 _END = "end"
 
@@ -67,6 +67,11 @@ def _write(series: Sequence[Series[Any]], earlier: Sequence[Sequence[Any]], log:
         log.write(pickle.dumps(_END))
 
 
+def pause_watchdog() -> None:
+    """Until its next result, for a series that supervises children of its own."""
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def _read(log: IO[bytes]) -> Iterator[Any]:
     log.seek(0)
     with open(log.fileno(), "rb", closefd=False) as buffered, suppress(EOFError):
@@ -78,7 +83,7 @@ def ask_all(questions: Sequence[tuple[Asker, Sequence[Call]]], timeout: float = 
     """One answer for each call, whatever happens."""
 
     def series_of(ask: Asker, calls: Sequence[Call]) -> Series[Answer]:
-        return lambda done: ask(calls[len(done) :])
+        return lambda done: ask(calls[len(done) :]) if len(done) < len(calls) else ()
 
     answers = []
     results = run_series([series_of(*question) for question in questions], timeout)

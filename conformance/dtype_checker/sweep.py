@@ -34,16 +34,17 @@ def sweep(
 ) -> list[Sweep]:
     sweeps = [Sweep(function) for function in functions]
     planned = list(_plan(sweeps, scalars))
-    truths = ask_all([(lambda calls: map(ask_torch, calls), calls) for _, _, calls in planned])
+    truths = ask_all([(_cpu_answers, calls) for _, _, calls in planned])
     claims = ask_all([(ask, calls) for _, ask, calls in planned], timeout)
     for (each, _, calls), cpu, claimed in zip(planned, truths, claims, strict=True):
         for call, truth, claim in zip(calls, cpu, claimed, strict=True):
             recorded = {record.device: answer for record in records if (answer := record.answer(call))}
             each.evidence.append(Evidence(call, claim, truth, recorded))
-        known = dict(zip(calls, cpu, strict=True))
-        for evidence in each.evidence:
-            if evidence.cpu.reply is Reply.NO_KERNEL:
-                evidence.widened = known.get(widen(evidence.call))
+    lacking = [evidence for each in sweeps for evidence in each.evidence if evidence.cpu.reply is Reply.NO_KERNEL]
+    widened = list(dict.fromkeys(widen(evidence.call) for evidence in lacking))
+    wide_answers = dict(zip(widened, ask_all([(_cpu_answers, widened)])[0], strict=True))
+    for evidence in lacking:
+        evidence.widened = wide_answers[widen(evidence.call)]
     _ask_meta(sweeps)
     return sweeps
 
@@ -79,6 +80,10 @@ def _ask_meta(sweeps: Sequence[Sweep]) -> None:
     for group, given in zip(groups, answers, strict=True):
         for evidence, answer in zip(group, given, strict=True):
             evidence.meta = answer
+
+
+def _cpu_answers(calls: Sequence[Call]) -> Iterator[Answer]:
+    return map(ask_torch, calls)
 
 
 def _meta_answers(calls: Sequence[Call]) -> Iterator[Answer]:

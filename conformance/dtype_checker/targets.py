@@ -36,7 +36,7 @@ def functions_of(target: str, patterns: Sequence[str]) -> list[DtypeFunction]:
 
         functions = library_functions()
     else:
-        functions = _functions_in(_load(target))
+        functions = _functions_in(load_module(target))
     if not functions:
         wanted = f"named like aten{_DOT}add{_DOT}Tensor{_SUFFIX} or marked with dtconform.dtype_function_for"
         raise UsageError(f"{target} has no function that is {wanted}")
@@ -84,7 +84,7 @@ def _functions_in(module: ModuleType) -> list[DtypeFunction]:
     return functions
 
 
-def _load(target: str) -> ModuleType:
+def load_module(target: str) -> ModuleType:
     path = Path(target)
     is_file = path.suffix == ".py" or len(path.parts) > 1
     if is_file and not (path.is_file() and path.suffix == ".py"):

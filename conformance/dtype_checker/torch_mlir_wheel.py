@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from dtconform.conformance.dtype_checker.answers import Answer, Reply, returning
 from dtconform.conformance.dtype_checker.calls import Call, Tensor
 from dtconform.conformance.dtype_checker.functions import DtypeFunction
 from dtconform.conformance.dtype_checker.overloads import DTYPE_BY_NUMBER, Overload, Parameter
-from dtconform.conformance.dtype_checker.survival import TORCH_TIMEOUT, answer_of
+from dtconform.conformance.dtype_checker.survival import TORCH_TIMEOUT, answer_of, pause_watchdog
 from dtconform.conformance.dtype_checker.targets import full_name
 from dtconform.conformance.isolation import in_child
 from dtconform.opdb.tensors import our_dtype
@@ -29,8 +30,7 @@ except ModuleNotFoundError:
     ) from None
 
 _PIPELINE = "builtin.module(torch-reify-dtype-calculations,inline,func.func(torch-simplify-dtype-calculations))"
-_BATCH = 2000
-"""Each run of the pipeline parses the whole library, which costs as much as 150 calls."""
+_MOST_RUNS = 30
 _NUMBERS = {dtype: number for number, dtype in DTYPE_BY_NUMBER.items()}
 _ITEM_TYPES = {"Tensor": "vtensor", "int": "int", "float": "float", "bool": "bool"}
 
@@ -46,39 +46,52 @@ def library_functions() -> list[DtypeFunction]:
     return [DtypeFunction(name, full_name(name), lambda overload: _ask) for name in map(bytes.decode, names)]
 
 
-def _ask(calls: Sequence[Call]) -> Iterator[Answer]:
-    for start in range(0, len(calls), _BATCH):
-        texts = [_function_text(call) for call in calls[start : start + _BATCH]]
-        answers = iter(_run_or_split(calls[0].form.overload, [text for text in texts if isinstance(text, str)]))
-        yield from (next(answers) if isinstance(text, str) else text for text in texts)
-
-
-def _run_or_split(overload: Overload, functions: Sequence[str]) -> list[Answer]:
-    """One failure loses a whole batch."""
-    result = in_child(lambda: _run(overload, functions), TORCH_TIMEOUT) if functions else []
-    if isinstance(result, list):
-        return result
-    if len(functions) == 1:
-        return [answer_of(result)]
-    half = len(functions) // 2
-    return _run_or_split(overload, functions[:half]) + _run_or_split(overload, functions[half:])
+def _ask(calls: Sequence[Call]) -> list[Answer]:
+    """One failure loses a whole batch, so batches are halved while runs remain."""
+    pause_watchdog()
+    overload = calls[0].form.overload
+    texts = [_function_text(call) for call in calls]
+    sources = {index: text for index, text in enumerate(texts) if isinstance(text, str)}
+    answers = {index: text for index, text in enumerate(texts) if isinstance(text, Answer)}
+    batches = [list(sources)] if sources else []
+    for _ in range(_MOST_RUNS):
+        if not batches:
+            break
+        batch = batches.pop()
+        result = in_child(partial(_run, overload, [sources[index] for index in batch]), TORCH_TIMEOUT)
+        given = result if isinstance(result, list) else [answer_of(result)] * len(batch)
+        if not isinstance(result, list) and len(batch) > 1:
+            batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+            given = [Answer(Reply.UNASKED, reason=f"torch-mlir failed on calls beside it: {given[0]}")] * len(batch)
+        answers |= zip(batch, given, strict=True)
+    return [answers[index] for index in range(len(calls))]
 
 
 def _run(overload: Overload, functions: Sequence[str]) -> list[Answer] | Answer:
     with ir.Context() as context:
         context.enable_multithreading(False)
         torch_dialect.register_dialect(context)
+        module, refusals = ir.Module.create(ir.Location.unknown()), list[Answer | None]()
+        for number, text in enumerate(functions):
+            try:
+                module.body.append(ir.Operation.parse(f"func.func @f{number}{text}"))
+                refusals.append(None)
+            except ir.MLIRError as error:
+                refusals.append(_failure(error))
+        passes = passmanager.PassManager.parse(_PIPELINE)
+        passes.enable_verifier(False)  # a wrong dtype is an answer, and may well make the op invalid
         try:
-            module = ir.Module.parse("\n".join(f"func.func @f{n}{text}" for n, text in enumerate(functions)))
+            passes.run(module.operation)
         except ir.MLIRError as error:
-            return [
-                Answer(Reply.UNASKED, reason=f"the torch dialect cannot state it: {error.error_diagnostics[0].message}")
-            ] * len(functions)
-        try:
-            passmanager.PassManager.parse(_PIPELINE).run(module.operation)
-        except ir.MLIRError as error:
-            return Answer(Reply.REJECTED, reason=error.error_diagnostics[0].message)
-        return [_read(overload, function) for function in module.body.operations]
+            return _failure(error)
+        answers = (_read(overload, function) for function in module.body.operations)
+        return [refusal or next(answers) for refusal in refusals]
+
+
+def _failure(error: Any) -> Answer:
+    return Answer(
+        Reply.UNASKED, reason=f"torch-mlir stops before its dtype function: {error.error_diagnostics[0].message}"
+    )
 
 
 def _read(overload: Overload, function: Any) -> Answer:
@@ -109,7 +122,9 @@ def _function_text(call: Call) -> str | Answer:
     results = ", ".join(f"!torch.{kinds.get(result, result)}" for result in overload.results)
     names = ", ".join(f"%r{n}" for n in range(len(overload.results)))
     op = f'{names} = "torch.{overload.name.removesuffix(".default")}"{_applied(operands)} -> ({results})'
-    return f"({', '.join(body.inputs)}) -> ({results}) {{ {' '.join(body.steps)} {op} return {names} : {results} }}"
+    text = f"({', '.join(body.inputs)}) -> ({results}) {{ {' '.join(body.steps)} {op} return {names} : {results} }}"
+    in_place = re.search(r"[^_]_\.\w+$", overload.name)
+    return text.replace("vtensor", "tensor") if in_place else text
 
 
 def _applied(operands: Sequence[tuple[str, str]]) -> str:
