@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import platform
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -12,17 +11,11 @@ from typing import Any
 
 from dtconform.reports import text
 from dtconform.reports.results import Results
-from dtconform.reports.schema import FORMAT_VERSION, JUDGED, Confirmed
+from dtconform.reports.schema import FORMAT_VERSION, JUDGED
 
 DISAGREEMENT = "PyTorch disagrees with itself"
-ONE_CASE = {"cases": 1, "confirmed": Confirmed.ALONE, "shrunk": True}
-"""With a row of results, these make a finding: the checker makes every call alone."""
 _MOST_FINDINGS_IN_FULL = 20
 _MOST_REASONS = 5
-
-
-def digest(words: str) -> str:
-    return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:16]
 
 
 def checker_info(started: datetime, selection: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,7 +70,9 @@ class FunctionResults(Results):
         reasons = unrun.loc[unrun["op"].isin(judged), "message"].value_counts()
         if len(reasons):
             lines = [f"  {count}: {reason}" for reason, count in reasons.head(_MOST_REASONS).items()]
-            yield "\n".join([f"{text.plural(reasons.sum(), 'call')} of judged functions did not run, chiefly:", *lines])
+            yield "\n".join(
+                [f"{text.plural(int(reasons.sum()), 'call')} of judged functions did not run, chiefly:", *lines]
+            )
         for device, record in self.info["recorded_answers"].items():
             yield f"{device} (torch {record['torch']}) answered {record['calls']} of {len(table)} calls."
 

@@ -17,7 +17,9 @@ from dtconform.conformance.verdict import describe_error
 Dtypes = tuple[torch.dtype | None, ...]
 """One for each result. None stands for a result that torch leaves undefined."""
 
-_NOT_ON_THIS_DEVICE = re.compile(r"Could not run|not supported on CPU|only (supported|implemented) (on|for) CUDA")
+_NOT_ON_THIS_DEVICE = re.compile(
+    r"from the 'CPU' backend|not supported on CPU|only (supported|implemented) (on|for) CUDA"
+)
 _NO_KERNEL_IN_OTHER_WORDS = re.compile(r"[Uu]nsupported dtype|doesn't support tensors of type")
 
 

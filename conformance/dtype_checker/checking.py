@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -16,20 +16,18 @@ from dtconform.conformance.dtype_checker import findings
 from dtconform.conformance.dtype_checker.calls import SCALAR_DTYPES, type_name
 from dtconform.conformance.dtype_checker.device_records import DeviceRecord
 from dtconform.conformance.dtype_checker.functions import DtypeFunction, Refusals
+from dtconform.conformance.dtype_checker.rows import Row, finding_row, result_row
 from dtconform.conformance.dtype_checker.sweep import Sweep, sweep
 from dtconform.conformance.dtype_checker.targets import functions_of
 from dtconform.conformance.dtype_checker.verdicts import judge
-from dtconform.conformance.rows import describe_verdict
-from dtconform.conformance.verdict import Verdict
 from dtconform.conformance.workers import Workers
 from dtconform.reference.errors import UsageError
 from dtconform.reports import schema
-from dtconform.reports.checker_results import ONE_CASE, FunctionResults, checker_info, digest
+from dtconform.reports.checker_results import FunctionResults, checker_info
 
 DEFAULT_TIMEOUT = 10.0
 _SHARE = 40
 """So many functions are worth a worker's start."""
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -115,26 +113,17 @@ def _results(target: str, options: Options, work: Iterable[_Part]) -> FunctionRe
 
 def _judge_function(each: Sweep, backend: str, strict: bool) -> tuple[list[Row], Row | None]:
     op = each.function.op
-    finding = digest(f"{backend}|{op}")[:8]
-
-    def row(call: str, verdict: Verdict, operands: Sequence[str] = (), elements: int = 0) -> Row:
-        return {
-            **describe_verdict(verdict),
-            "case_id": digest(call),
-            "op": op,
-            "backend": backend,
-            "call": call,
-            "finding": finding if verdict.status == "mismatch" else "",
-            "operands": schema.LIST_SEPARATOR.join(operands),
-            "elements": elements,
-        }
-
     if each.obstacle:
-        only = row(op, each.obstacle)
-        return [only], {**only, **ONE_CASE} if only["finding"] else None
+        row = result_row(backend, op, op, each.obstacle)
+        return [row], finding_row(row) if row["finding"] else None
     judged = [(evidence, judge(evidence, each.function.refusals, strict)) for evidence in each.evidence]
-    rows = [row(str(e.call), v, findings.operand_words(e.call), e.call.form.elements) for e, v in judged]
-    if not any(verdict.status == "mismatch" for _, verdict in judged):
+    rows = [
+        result_row(backend, op, str(evidence.call), verdict)
+        | {"operands": schema.LIST_SEPARATOR.join(findings.operand_words(evidence.call))}
+        | {"elements": evidence.call.form.elements}
+        for evidence, verdict in judged
+    ]
+    if not any(row["finding"] for row in rows):
         return rows, None
     shown = findings.smallest(judged)
-    return rows, {**row(str(shown[0].call), shown[1]), **ONE_CASE, **findings.describe(judged, shown)}
+    return rows, finding_row(rows[shown]) | findings.describe(judged, judged[shown])

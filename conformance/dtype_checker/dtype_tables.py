@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from dtconform.conformance.dtype_checker.rows import finding_row, result_row
 from dtconform.conformance.dtype_checker.table_members import Member, identify, show
-from dtconform.conformance.rows import describe_verdict
 from dtconform.conformance.verdict import Verdict
 from dtconform.reference.errors import UsageError
 from dtconform.reports import schema
-from dtconform.reports.checker_results import ONE_CASE, TableResults, checker_info, digest
+from dtconform.reports.checker_results import TableResults, checker_info
 from dtconform.reports.results import Results
 
 _BACKEND = "table"
@@ -32,13 +32,8 @@ def check_dtype_table(
     verdicts = [(name, _judge_row(name, row, aliases)) for name, row in table.items()]
     names = dict.fromkeys([emitted] if isinstance(emitted, str) else emitted)
     verdicts += [(name, _lacking(name, table, aliases)) for name in names if name not in table]
-    rows = []
-    for name, verdict in verdicts:
-        call = show(name)
-        place = {"case_id": digest(call), "op": name if isinstance(name, str) else call, "call": call}
-        finding = digest(call)[:8] if verdict.status == "mismatch" else ""
-        rows.append({**describe_verdict(verdict), **place, "backend": _BACKEND, "finding": finding})
-    findings = schema.findings_frame({**row, **ONE_CASE} for row in rows if row["finding"])
+    rows = [result_row(_BACKEND, n if isinstance(n, str) else show(n), show(n), verdict) for n, verdict in verdicts]
+    findings = schema.findings_frame(finding_row(row) for row in rows if row["finding"])
     return TableResults(
         schema.results_frame(rows), findings, checker_info(started, {"emitted": list(map(show, names))})
     )

@@ -24,13 +24,16 @@ from dtconform.reports.text import plural
 
 Judged = tuple[Evidence, Verdict]
 
+
+def _is_operand(call: Call, slot: Slot) -> bool:
+    """A scalar with a default, such as `alpha`, is a setting."""
+    return slot.is_tensor or (slot.is_scalar and call.form.overload.parameters[slot.place].default is None)
+
+
 _RULES = [rule for rule in vars(typing_rules).values() if isinstance(rule, typing_rules.DtypeRule)]
 _OPERANDS: dict[str, Callable[[Call, int, Slot], bool]] = {
     "the tensors": lambda call, index, slot: slot.is_tensor,
-    "the tensors and scalars": lambda call, index, slot: slot.is_tensor or slot.is_scalar,
-    "the tensors and positional scalars": lambda call, index, slot: (
-        slot.is_tensor or (slot.is_scalar and call.form.overload.parameters[slot.place].default is None)
-    ),
+    "the tensors and scalars": lambda call, index, slot: _is_operand(call, slot),
     "the first operand": lambda call, index, slot: index == 0,
     "the tensors that hold data": lambda call, index, slot: slot.is_tensor and index in call.form.data_slots,
 }
@@ -39,7 +42,7 @@ _OPERANDS: dict[str, Callable[[Call, int, Slot], bool]] = {
 
 def operand_words(call: Call) -> list[str]:
     """As the `operands` column spells them."""
-    operands = ((slot, kind) for slot, kind in call.typed_slots() if slot.is_tensor or slot.is_scalar)
+    operands = ((slot, kind) for slot, kind in call.typed_slots() if _is_operand(call, slot))
     return [type_name(kind) + "[]" * (slot.is_tensor and not slot.value.shape) for slot, kind in operands]
 
 
@@ -55,10 +58,10 @@ def _severity(judged: Judged) -> tuple[Any, ...]:
     return judged[1].kind != "dtype", judged[1].rank
 
 
-def smallest(judged: Sequence[Judged]) -> Judged:
-    """The smallest call with the worst fault."""
-    wrong = [each for each in judged if each[1].status == "mismatch"]
-    return min(wrong, key=lambda each: (_severity(each), _size(each[0].call)))
+def smallest(judged: Sequence[Judged]) -> int:
+    """The position of the smallest call with the worst fault."""
+    wrong = (index for index, (_, verdict) in enumerate(judged) if verdict.status == "mismatch")
+    return min(wrong, key=lambda index: (_severity(judged[index]), _size(judged[index][0].call)))
 
 
 def describe(judged: Sequence[Judged], shown: Judged) -> dict[str, Any]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -13,7 +11,6 @@ import torch
 from dtconform.conformance.dtype_checker.calls import SCALAR_DTYPES, Form, Tensor
 from dtconform.conformance.dtype_checker.overloads import DTYPE_BY_NUMBER, Overload, Parameter
 from dtconform.opdb import signatures
-from dtconform.opdb.aten import aten_names
 from dtconform.opdb.entry import Op
 from dtconform.opdb.registry import select_ops
 from dtconform.opdb.seeded import plain_case
@@ -64,19 +61,11 @@ def from_example(overload: Overload, example: Example) -> list[Form]:
         raise UsageError(f"the example does not fit {overload.name}({', '.join(names)}): {error}") from None
 
 
-@lru_cache(maxsize=1)
-def _entries_by_overload(ops: tuple[Op, ...]) -> dict[str, list[Op]]:
-    entries = defaultdict(list)
-    for op in ops:
-        for name in aten_names(op):
-            entries[name].append(op)
-    return entries
-
-
 def _entries(overload: Overload) -> list[Op]:
-    """Those that reach the overload, its namesake first."""
-    entries = _entries_by_overload(tuple(select_ops([])))[overload.name]
-    return sorted(entries, key=lambda op: op.name.replace(".", "_") != overload.name.split(".")[1])
+    """The likeliest to reach the overload: layer_norm for aten.native_layer_norm.default."""
+    name = overload.name.partition(".")[2].replace(".", "_")
+    namesakes = [op for op in select_ops([]) if op.name.replace(".", "_") in name]
+    return sorted(namesakes, key=lambda op: -len(op.name))[:2]
 
 
 def from_opdb(overload: Overload) -> Iterator[Form]:

@@ -41,7 +41,7 @@ _FURTHER_NAMES = {
 """Beyond the registry's, without case and underscores."""
 _NOT_IN_NUMPY = (dt.BFLOAT16, dt.COMPLEX32, *dt.FLOAT8)
 _NOT_IN_C = (*_NOT_IN_NUMPY, dt.BOOL, dt.FLOAT16, *dt.COMPLEXES)
-_C_TYPES = (ctypes.c_int.__base__, ctypes.Array, ctypes.Structure)
+_C_TYPES: tuple[Any, ...] = (ctypes.c_int.__base__, ctypes.Array, ctypes.Structure)
 
 
 def _bare(name: str) -> str:

@@ -31,7 +31,7 @@ except ModuleNotFoundError:
 
 _PIPELINE = "builtin.module(torch-reify-dtype-calculations,inline,func.func(torch-simplify-dtype-calculations))"
 _MOST_RUNS = 30
-_NUMBERS = {dtype: number for number, dtype in DTYPE_BY_NUMBER.items()}
+_NUMBERS: dict[Any, int] = {dtype: number for number, dtype in DTYPE_BY_NUMBER.items()}
 _ITEM_TYPES = {"Tensor": "vtensor", "int": "int", "float": "float", "bool": "bool"}
 
 
