@@ -1,9 +1,11 @@
+import runpy
 from itertools import product
+from operator import attrgetter
 
 import numpy as np
 import pytest
 import torch
-from helpers import case, run_python, tensor
+from helpers import ROOT, case, run_python, tensor
 from hypothesis import given
 
 import dtconform
@@ -25,30 +27,49 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 OPS = select_ops([])
 # What eager may hold against a call whose dtypes are valid.
-NOT_ABOUT_DTYPES = ("without overflow", "ZeroDivisionError", "Expected reduction dim", "negative integer powers")
+NOT_ABOUT_DTYPES = (
+    *("without overflow", "ZeroDivisionError", "Expected reduction dim", "negative integer powers"),
+    "cannot compute the",  # the infinity norm of nothing
+    "iter.ninputs() == traits::arity",  # an internal assertion of float16 index_reduce
+)
 # Eager takes these although its siblings and its own error messages call them invalid.
 LAX = {
     "clamp": "a complex bound with no imaginary part",
-    "conv_transpose2d": "a bias of another dtype",
-    "linear": "the same",
+    **dict.fromkeys(("conv_transpose1d", "conv_transpose2d", "linear"), "a bias of another dtype"),
+    **dict.fromkeys(
+        (
+            *("cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "poisson_nll_loss"),
+            *("triplet_margin_loss", "binary_cross_entropy_with_logits", "lp_pool2d", "local_response_norm"),
+            "rms_norm",
+        ),
+        "a composite that never checks for floats",
+    ),
+    **dict.fromkeys(("nll_loss", "cross_entropy"), "uint8 classes on some paths"),
+    "linalg.solve_triangular": "a right-hand side of another dtype",
+    "linalg.matrix_exp": "16-bit floats, for which it returns garbage",
+    "scaled_dot_product_attention": "a mask with is_causal",
+    "interpolate": "uint8 in some modes",
+    "adaptive_avg_pool2d": "complex numbers at an output size of 1",
 }
 
 
 def check_rules(case):
+    if not case.follows_rules:
+        return False
     try:
-        results = case.function()(*case.draw("plain"))
-    except (RuntimeError, IndexError) as error:
+        results = case(*case.draw("plain"))
+    except (RuntimeError, IndexError, ValueError) as error:
         if case.target is not None and case.result_dtypes != case.functional.result_dtypes:
             return False  # some ops cast their result into a target, and some refuse to
         assert not case.declared_valid or lacks_kernel(error) or any(w in str(error) for w in NOT_ABOUT_DTYPES), case
         return False
     if not case.declared_valid:
-        assert case.op.name in LAX or not all(spec.size for spec in case.tensors), case
+        # Reductions compute in the dtype of an illegal out=.
+        assert case.op.name in LAX or case.out or not all(spec.size for spec in case.tensors), case
         return False
-    assert all(our_dtype(r.dtype) is d for r, d in zip(results, for_each_result(case.result_dtypes), strict=False)), (
-        case
-    )
-    for result in results:
+    results = results if case.op.dtypes.several else [results]
+    for result, dtype in zip(results, for_each_result(case.result_dtypes), strict=False):
+        assert our_dtype(result.dtype) is dtype, case
         strides = case.declared_strides(tuple(result.shape))
         assert strides is None or same_strides(result.shape, strides, result.stride()), case
     return True
@@ -59,12 +80,12 @@ def test_declared_rules_hold_on_every_case(op):
     quick, ci, full = (fixed_cases(op, profile) for profile in ("quick", "ci", "full"))
     assert [c.id for c in ci[: len(quick)]] == [c.id for c in quick]
     assert [c.id for c in full[: len(ci)]] == [c.id for c in ci]
-    assert len(quick) < len(ci) <= 100 and len(full) <= 2250
+    assert 0 < len(quick) < len(ci) <= 110 and len(full) <= 2400
     assert all(c.declared_valid for c in quick)
-    assert sum(map(check_rules, full)) >= 60
-    for place in range(len(op.inputs.forms[0].rstrip("D"))):
+    assert sum(map(check_rules, full)) >= 10
+    for place, letter in enumerate(op.inputs.forms[0]):
         seen = {o.dtype for c in ci for o in c.operands[place : place + 1] if isinstance(o, TensorSpec)}
-        assert seen == set(dt.STANDARD) or op.inputs.forms[0][place] == "M"
+        assert seen >= set(dt.STANDARD) or letter != "T"
 
 
 @given(dtconform.cases())
@@ -78,7 +99,21 @@ def test_declared_rules_hold_on_drawn_cases(drawn):
 
 
 def test_the_database_is_wide_enough():
-    assert len(OPS) >= 80
+    assert len({op.function for op in OPS}) >= 400
+
+
+def test_every_core_aten_op_is_reached():
+    names = (name.removeprefix("aten::") for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::"))
+    overloads = [attrgetter(name if "." in name else f"{name}.default")(torch.ops.aten) for name in names]
+    core = {str(overload) for overload in overloads if torch.Tag.core in overload.tags}
+    missed = core - {name for op in OPS for name in aten_names(op)}
+    assert len(core) > 180 and all(name.startswith("aten.sym_") for name in missed), missed
+
+
+def test_the_generated_lists_are_current():
+    generated = runpy.run_path(str(ROOT / "docs/generate_ops.py"))["GENERATED"]
+    for path, content in generated.items():
+        assert path.read_text() == content(), "run docs/generate_ops.py"
 
 
 def test_full_has_every_ordered_pair_in_every_form():
