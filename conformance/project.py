@@ -11,7 +11,7 @@ from typing import Any
 from dtconform.conformance.selection import find_ops, import_modules
 from dtconform.conformance.settings import Settings
 from dtconform.conformance.support import Support
-from dtconform.conformance.toml_input import keyed, located, read_toml
+from dtconform.conformance.toml_input import keyed, located, plain, read_toml
 
 DEFAULT_EXPECTATIONS = "dtconform-expectations.toml"
 _KEYS = [name for name in Settings.model_fields if name not in ("update_expectations", "usual")]
@@ -37,7 +37,9 @@ class Project:
         if file:
             content = read_toml(file)[1]
             with located(f"{file}: [tool.dtconform]"):
-                table = _checked(content.get("tool", {}).get("dtconform", {}), root)
+                table = _checked(
+                    next((v for k, v in content.get("tool", {}).items() if plain(k) == "dtconform"), {}), root
+                )
         return cls(root, {**table, "imports": [*table.get("imports", []), *given]})
 
     def settings(self, use_expectations: bool = True, **given: Any) -> Settings:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tomllib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
         raise UsageError(f"{path}: not valid TOML: {error}") from None
 
 
+@cache
 def plain(word: str) -> str:
     """Without the differences that mean nothing in a key or a name."""
     return word.strip().casefold().replace("-", "_")

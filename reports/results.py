@@ -22,6 +22,10 @@ class Remark(TypedDict):
     text: str
 
 
+def remarks_in(info: dict[str, Any]) -> list[Remark]:
+    return info.get("expectations", {}).get("remarks", [])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
     table: pd.DataFrame
@@ -63,7 +67,7 @@ class Results:
 
     @property
     def remarks(self) -> list[Remark]:
-        return self.info.get("expectations", {}).get("remarks", [])
+        return remarks_in(self.info)
 
     def finding_blocks(self) -> list[str]:
         imports = self.info.get("selection", {}).get("imports", [])

@@ -64,6 +64,12 @@ def _frame(rows: Iterable[Mapping[str, Any]], columns: dict[str, str]) -> pd.Dat
     return pd.DataFrame(cells, columns=list(columns)).astype(columns)
 
 
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """As `to_dict("records")`, which is several times slower on columns of text."""
+    columns = {str(name): frame[name].tolist() for name in frame}
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
 def results_frame(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     return _frame(rows, RESULT_COLUMNS)
 

@@ -53,7 +53,7 @@ class Document:
             return cls(path, "")
         text, content = read_toml(path)
         version = next((value for key, value in content.items() if plain(key) == _VERSION_KEY), FORMAT_VERSION)
-        if version != FORMAT_VERSION:
+        if str(version) != str(FORMAT_VERSION):
             raise UsageError(f"{path} has format version {version!r}, and this dtconform reads {FORMAT_VERSION}")
         return cls(path, text)
 

@@ -19,7 +19,7 @@ from dtconform.conformance.verdict import Verdict
 from dtconform.opdb.registry import find_op
 from dtconform.reports.dtype_terms import describe_dtypes
 from dtconform.reports.results import Remark
-from dtconform.reports.schema import DECLINED, items
+from dtconform.reports.schema import DECLINED, items, records
 from dtconform.reports.text import plural
 
 _EXPECTED = {"mismatch": "xfail", "pass": "xpass"}
@@ -58,15 +58,13 @@ class Gate:
     def standings(self, table: pd.DataFrame, beyond: Sequence[Scope] = ()) -> Iterator[Standing]:
         """Each row has its place in the table as `place`."""
         groups = defaultdict(list)
-        columns = {**{name: table[name].tolist() for name in table}, "place": range(len(table))}
-        for cells in zip(*columns.values(), strict=True):
-            row = dict(zip(columns, cells, strict=True))
+        for row in records(table.assign(place=range(len(table)))):
             groups[row["backend"], row["op"]].append(row)
         for (backend, op), rows in groups.items():
-            entries, records = self._entries[backend, op], [r for r in self.records[backend] if op in r.ops]
-            gate = [record.scope for record in records] or [self._usual] * bool(entries)
+            entries, checked = self._entries[backend, op], [r for r in self.records[backend] if op in r.ops]
+            gate = [record.scope for record in checked] or [self._usual] * bool(entries)
             left_out = ([scope for scope in scopes if not self.scope.contains(scope)] for scopes in (gate, beyond))
-            yield Standing(rows, entries, records, *left_out)
+            yield Standing(rows, entries, checked, *left_out)
 
     def apply(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[Remark]]:
         """The table with the statuses and reasons that the entries give it, and what else there is to say."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +15,26 @@ from dtconform.conformance.catalogue import BackendLike, BackendRef
 from dtconform.conformance.engine import refs_of, run_subjects
 from dtconform.conformance.expectations.document import Document
 from dtconform.conformance.pytest_plugin import outcomes
-from dtconform.conformance.pytest_plugin.parts import ATTRIBUTE, packed, part_of
+from dtconform.conformance.pytest_plugin.parts import ATTRIBUTE, Part, empty_part, split
 from dtconform.conformance.selection import cases_of, no_cases
 from dtconform.conformance.settings import Settings
 from dtconform.conformance.subjects import CaseSubject, FunctionSubject, Subject
 from dtconform.conformance.workers import Workers
 from dtconform.opdb.entry import Op
 from dtconform.reference.errors import UsageError
-from dtconform.reports.results import Results
 
 _CASES_AHEAD = 1500
 """For each job. A test also runs the cases of the next ones, so that packs are full and workers busy."""
 _CASES_AHEAD_TO_STOP_EARLY = 200
-_PARTS = pytest.StashKey[list[tuple[str, Results | None]]]()
-"""What a test has run: each back end with its results, if there was a case."""
+_PARTS = pytest.StashKey[list[Part]]()
+"""What a test has run."""
 
 
 class Bench:
     def __init__(self, settings: Settings, refs: list[BackendRef], expectations: Document | None, folder: Path) -> None:
         self.settings, self.refs, self.folder, self._expectations = settings, refs, folder, expectations
         self._workers: dict[BackendRef, Workers] = {}
-        self._ahead: dict[tuple[BackendRef, Op], Results | UsageError | None] = {}
+        self._ahead: dict[tuple[BackendRef, Op], Part | UsageError] = {}
         self._shrink_budget = settings.shrink_budget
 
     def test_op(self, item: pytest.Item, ref: BackendRef, op: Op, upcoming: Sequence[Op]) -> None:
@@ -44,38 +44,37 @@ class Bench:
             # Each worker holds half a gigabyte.
             if upcoming and (ref, upcoming[-1]) in self._ahead:
                 self._rest(ref)
-        results = self._ahead.pop((ref, op))
-        if isinstance(results, UsageError):
-            pytest.fail(str(results), pytrace=False)
-        item.stash[_PARTS] = [(ref.name, results)]
-        if results is None:
+        part = self._ahead.pop((ref, op))
+        if isinstance(part, UsageError):
+            pytest.fail(str(part), pytrace=False)
+        item.stash[_PARTS].append(part)
+        if not part["rows"]:
             pytest.skip(str(no_cases(self.settings)))
-        if problem := outcomes.problem(results, self.settings):
+        if problem := outcomes.problem(part, self.settings, self.folder):
             pytest.fail(f"{problem}\n\n{outcomes.rerun_line(ref.name, op.name, self.settings)}", pytrace=False)
 
     def test_function(self, item: pytest.Item, ref: BackendRef, subject: Subject) -> None:
         __tracebackhide__ = True
-        results = self._run(ref, [subject], is_last=False)
-        item.stash.setdefault(_PARTS, []).append((ref.name, results))
-        if problem := outcomes.problem(results, self.settings) or outcomes.never_ran(results, self.settings):
+        part = self._run(ref, [subject], is_last=False)[subject.op]
+        item.stash.setdefault(_PARTS, []).append(part)
+        if problem := outcomes.problem(part, self.settings, self.folder) or outcomes.never_ran(part, self.settings):
             raise AssertionError(problem)
 
     def _run_ahead(self, ref: BackendRef, ops: Sequence[Op], enough: int) -> None:
-        subjects: dict[Op, list[Subject]] = {}
+        taken, subjects = [], list[Subject]()
         for op in ops:
-            subjects[op] = [CaseSubject(case) for case in cases_of([op], self.settings)]
-            if sum(map(len, subjects.values())) >= enough * self.settings.jobs:
+            taken.append(op)
+            subjects += map(CaseSubject, cases_of([op], self.settings))
+            if len(subjects) >= enough * self.settings.jobs:
                 break
-        is_last = len(ops) > 1 and len(subjects) == len(ops) and ref == self.refs[-1]
-        self._ahead |= {(ref, op): None for op, members in subjects.items() if not members}
+        is_last = 1 < len(taken) == len(ops) and ref == self.refs[-1]
         try:
-            if everything := [subject for members in subjects.values() for subject in members]:
-                results = self._run(ref, everything, is_last)
-                self._ahead |= {(ref, op): part_of(results, op.name) for op, members in subjects.items() if members}
+            parts = self._run(ref, subjects, is_last) if subjects else {}
+            self._ahead |= {(ref, op): parts.get(op.name, empty_part(ref.name)) for op in taken}
         except UsageError as error:
             self._ahead |= {(ref, op): error for op in ops}
 
-    def _run(self, ref: BackendRef, subjects: Sequence[Subject], is_last: bool) -> Results:
+    def _run(self, ref: BackendRef, subjects: Sequence[Subject], is_last: bool) -> dict[str, Part]:
         if ref not in self._workers:
             self._workers[ref] = Workers(self.settings.jobs, self.settings.imports)
         # Half of what is left to shrink with is kept for later failures.
@@ -88,7 +87,7 @@ class Bench:
             self._rest(ref, kill=True)
             raise
         self._shrink_budget = max(self._shrink_budget - results.info["shrink_seconds"], 0)
-        return replace(results, path=self.folder)
+        return split(results, ref.name)
 
     def _rest(self, ref: BackendRef, kill: bool = False) -> None:
         if workers := self._workers.pop(ref, None):
@@ -99,13 +98,13 @@ class Bench:
         item.stash[_PARTS] = []
         yield
         # Only now, so that a test goes on after a check that fails as expected.
-        outcomes.qualify_pass([results for _, results in item.stash[_PARTS] if results is not None])
+        outcomes.qualify_pass(item.stash[_PARTS])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, pytest.TestReport]:
         report = yield
         if report.when == "call" and (parts := item.stash.get(_PARTS, None)):
-            setattr(report, ATTRIBUTE, packed(parts))
+            setattr(report, ATTRIBUTE, json.dumps(parts))
         return report
 
     def pytest_unconfigure(self) -> None:

@@ -64,7 +64,7 @@ class Ledger:
         # In one order, whichever of xdist's workers finished first.
         parts = [part for nodeid in sorted(self._parts) for part in self._parts[nodeid]]
         problems = {part["backend"]: str(no_cases(self._settings)) for part in parts}
-        if ran := [part for part in parts if "table" in part]:
+        if ran := [part for part in parts if part["rows"]]:
             self._results = results = self._stored(merged(ran))
             problems = {backend: why for backend, why in problems.items() if backend not in results.info["backends"]}
             problems |= {backend: text.nothing_judged(results.table, backend) for backend in results.unjudged}
@@ -74,6 +74,7 @@ class Ledger:
             session.config.hook.pytest_runtest_logreport(report=report)
 
     def _stored(self, results: Results) -> Results:
+        # Each part knows only how long the cases that ran with it took.
         results.info["seconds"] = round(time.monotonic() - self._begun, 1)
         try:
             results = conclude(results, self._settings)

@@ -1,44 +1,52 @@
-"""A run in parts, one for each test, which travel on pytest's reports and so reach xdist's controller."""
+"""A run in parts, one for each test. They are plain data, to travel on pytest's reports to xdist's controller."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 from dtconform.reports import schema
-from dtconform.reports.results import Results
+from dtconform.reports.results import Remark, Results, remarks_in
 
 ATTRIBUTE = "dtconform_parts"
-Part = dict[str, Any]
 
 
-def part_of(results: Results, op: str) -> Results:
-    table, findings = (frame[frame["op"] == op] for frame in (results.table, results.findings))
-    info = dict(results.info)
-    if "expectations" in info:
-        info["expectations"] = {**info["expectations"], "remarks": [r for r in results.remarks if r["op"] in (op, "")]}
-    return replace(results, table=table, findings=findings, info=info)
+class Part(TypedDict):
+    backend: str
+    rows: list[dict[str, Any]]
+    findings: list[dict[str, Any]]
+    info: dict[str, Any]
 
 
-def packed(parts: Sequence[tuple[str, Results | None]]) -> str:
-    return json.dumps([{"backend": backend, **_content(results)} for backend, results in parts])
+def empty_part(backend: str) -> Part:
+    return Part(backend=backend, rows=[], findings=[], info={})
 
 
-def _content(results: Results | None) -> Part:
-    if results is None:
-        return {}
-    frames = {"table": results.table, "findings": results.findings}
-    return {"info": results.info, **{name: frame.to_dict("records") for name, frame in frames.items()}}
+def split(results: Results, backend: str) -> dict[str, Part]:
+    """By op."""
+    parts = {op: empty_part(backend) for op in results.table["op"].unique()}
+    for row in schema.records(results.table):
+        parts[row["op"]]["rows"].append(row)
+    for finding in schema.records(results.findings):
+        parts[finding["op"]]["findings"].append(finding)
+    info = {**results.info, "shrink_seconds": results.info["shrink_seconds"] / len(parts)}
+    for op, part in parts.items():
+        part["info"] = _with_remarks(info, [r for r in results.remarks if r["op"] in (op, "")])
+    return parts
 
 
 def merged(parts: Sequence[Part]) -> Results:
-    """Each part has results."""
+    """Each part has rows."""
     infos = [part["info"] for part in parts]
     backends = {name: facts for info in infos for name, facts in info["backends"].items()}
-    info = {**infos[0], "backends": backends, "selection": {**infos[0]["selection"], "backends": list(backends)}}
-    info["gpu"] = next(filter(None, (each["gpu"] for each in infos)), None)
-    if "expectations" in info:
-        remarks = {remark["text"]: remark for each in infos for remark in each["expectations"]["remarks"]}
-        info["expectations"] = {**info["expectations"], "remarks": list(remarks.values())}
-    rows, findings = ([row for part in parts for row in part[name]] for name in ("table", "findings"))
-    return Results(schema.results_frame(rows), schema.findings_frame(findings), info)
+    remarks = {remark["text"]: remark for info in infos for remark in remarks_in(info)}
+    info = _with_remarks(infos[0], list(remarks.values())) | {
+        "backends": backends,
+        "selection": {**infos[0]["selection"], "backends": list(backends)},
+        "shrink_seconds": round(sum(info["shrink_seconds"] for info in infos), 1),
+        "gpu": next(filter(None, (info["gpu"] for info in infos)), None),
+    }
+    table = schema.results_frame(row for part in parts for row in part["rows"])
+    return Results(table, schema.findings_frame(finding for part in parts for finding in part["findings"]), info)
+
+
+def _with_remarks(info: dict[str, Any], remarks: list[Remark]) -> dict[str, Any]:
+    return {**info, "expectations": {**info["expectations"], "remarks": remarks}} if "expectations" in info else info
