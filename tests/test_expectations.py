@@ -153,6 +153,14 @@ def test_an_update_of_one_dtype_excuses_no_other(file):
     assert set(excused["case_id"]) == {row["case_id"] for row in rows_of("add", Scope.of("ci", ["half"]))}
 
 
+def test_updates_of_one_dtype_never_drop_an_entry_that_is_also_about_another(file):
+    file.write_text(entry('dtypes = ["half", "int8"]'))
+    update_expectations(run(lambda row: VALUE, dtypes=["half"]), file)
+    assert judged(run(on(), dtypes=["half"]), file).ok
+    update_expectations(run(on(), dtypes=["half"]), file)
+    assert "xfail" in set(judged(run(on(int8=VALUE)), file).table["status"])
+
+
 def test_an_update_keeps_comments_reasons_and_order(file):
     kept = "# About mul.\n" + entry("dtypes = 'FP16'  # spelt my way", op="mul")
     stale = "# About sub.\n" + entry(op="sub")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -29,7 +30,7 @@ _UPDATE = "an update (--update-expectations, or --dtconform-update in pytest)"
 class Gate:
     """The entries that hold for one run, which `info` describes as run.json does.
 
-    `usual` is what the gate is taken to run of an op that the file has no record of.
+    `usual` is what the project's settings select. An op's records may give the gate another profile, and more dtypes.
     """
 
     def __init__(self, document: Document, info: Mapping[str, Any], usual: Scope) -> None:
@@ -62,7 +63,10 @@ class Gate:
             groups[row["backend"], row["op"]].append(row)
         for (backend, op), rows in groups.items():
             entries, checked = self._entries[backend, op], [r for r in self.records[backend] if op in r.ops]
-            gate = [record.scope for record in checked] or [self._usual] * bool(entries)
+            gate = dict.fromkeys(record.scope for record in checked)
+            if entries:
+                # An update that was narrowed to some dtypes does not narrow the gate.
+                gate |= dict.fromkeys(replace(self._usual, profile=scope.profile) for scope in gate or [self._usual])
             left_out = ([scope for scope in scopes if not self.scope.contains(scope)] for scopes in (gate, beyond))
             yield Standing(rows, entries, checked, *left_out)
 
