@@ -24,8 +24,9 @@ def arguments_of(call, tensor):
 
 def confirmed(finding, module):
     """Without the checker: the op on real tensors, and the function on ranks and dtypes."""
+    device = "meta" if "from meta" in finding.expected else "cpu"
     namespace, name, overload = finding.op.split(".")
-    args, kwargs = arguments_of(finding.call, lambda shape, dtype: torch.ones(shape, dtype=dtype))
+    args, kwargs = arguments_of(finding.call, lambda shape, dtype: torch.ones(shape, dtype=dtype, device=device))
     results = getattr(getattr(getattr(torch.ops, namespace), name), overload)(*args, **kwargs)
     true = [
         torch.as_tensor(result, dtype=torch.float64 if type(result) is float else None) for result in listed(results)
@@ -65,6 +66,7 @@ def main():
     print(f"{judged} of {table['op'].nunique()} functions judged on {len(table)} calls")
     print(f"{seconds:.0f} s, {used.children_user + used.children_system:.0f} CPU-s")
     print(f"{len(wrong)} return a wrong dtype, {sum(confirmed(finding, module) for finding in wrong)} confirmed")
+    print(f"{sum('from meta' in finding.expected for finding in wrong)} of them on meta, for want of a CPU kernel")
     print(f"{len(results.findings) - len(wrong)} have other faults only")
 
 

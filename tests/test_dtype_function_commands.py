@@ -9,7 +9,7 @@ from helpers import ROOT
 
 import dtconform
 from dtconform.conformance.cli import main
-from dtconform.conformance.dtype_checker import checking
+from dtconform.conformance.dtype_checker import target_runs
 
 MIXED = """
 def aten.neg|dtype(self_rank_dtype): return self_rank_dtype[1]
@@ -35,12 +35,12 @@ def write(name, source):
 def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    checking._selected.cache_clear()
+    target_runs._selected.cache_clear()
     return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.mark.parametrize(("target", "jobs"), [("mixed.py", 2), ("mixed", 1)])
-def test_a_sweep_goes_on_past_every_kind_of_bad_function(command, monkeypatch, target, jobs):
+def test_a_sweep_goes_on_past_every_kind_of_bad_function(command, target, jobs):
     write("mixed.py", MIXED + "\n".join(f"def nowhere.op{n}|dtype(): pass" for n in range(40)))
     done = command("dtype-functions", target, "--out", "run", "--jobs", jobs)
     assert done.exit_code == 1

@@ -8,10 +8,9 @@ from typing import Any, TypeVar
 
 from dtconform.conformance.dtype_checker.calls import SCALAR_DTYPES
 from dtconform.conformance.dtype_checker.checking import DEFAULT_TIMEOUT, Options, check_function
-from dtconform.conformance.dtype_checker.functions import Refusals, python_function
+from dtconform.conformance.dtype_checker.functions import MARK, Refusals, python_function
 from dtconform.conformance.dtype_checker.overloads import overload_of
 from dtconform.conformance.dtype_checker.seeds import Example
-from dtconform.conformance.dtype_checker.targets import MARK
 from dtconform.reports.results import Results
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,16 +18,12 @@ from dtconform.conformance.dtype_checker.device_records import DeviceRecord
 from dtconform.conformance.dtype_checker.functions import DtypeFunction, Refusals
 from dtconform.conformance.dtype_checker.rows import Row, finding_row, result_row
 from dtconform.conformance.dtype_checker.sweep import Sweep, sweep
-from dtconform.conformance.dtype_checker.targets import functions_of
 from dtconform.conformance.dtype_checker.verdicts import judge
-from dtconform.conformance.workers import Workers
 from dtconform.reference.errors import UsageError
 from dtconform.reports import schema
 from dtconform.reports.checker_results import FunctionResults, checker_info
 
 DEFAULT_TIMEOUT = 10.0
-_SHARE = 40
-"""So many functions are worth a worker's start."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class Options:
         return [DeviceRecord.load(Path(path)) for path in self.answers]
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     table: pd.DataFrame
     findings: list[Row]
     recorded: Counter[str]
@@ -57,43 +53,22 @@ class _Part(NamedTuple):
 
 
 def check_function(function: DtypeFunction, options: Options) -> FunctionResults:
-    return _results(function.name, options, map(partial(_check, options), [[(function.name, function)]]))
+    return gather(function.name, options, map(partial(check_part, options), [[(function.name, function)]]))
 
 
-def check_target(target: str, ops: Sequence[str], options: Options, jobs: int) -> FunctionResults:
-    selection = target, tuple(ops)
-    shares = [(*selection, start, options) for start in range(0, len(_selected(*selection)), _SHARE)]
-    if jobs == 1 or len(shares) == 1:
-        return _results(target, options, (_check_share(*share) for share in shares))
-    with Workers(jobs) as workers:
-        futures = [workers.submit(_check_share, *share) for share in shares]
-        return _results(target, options, (future.result() for future in futures))
-
-
-@lru_cache(maxsize=1)
-def _selected(target: str, ops: tuple[str, ...]) -> list[tuple[str, DtypeFunction]]:
-    """Each function with its word in the `backend` column, which tells those of one op apart."""
-    functions = functions_of(target, ops)
-    counts = Counter(function.op for function in functions)
-    return [(target if counts[f.op] == 1 else f"{target}:{f.name}", f) for f in functions]
-
-
-def _check_share(target: str, ops: tuple[str, ...], start: int, options: Options) -> _Part:
-    return _check(options, _selected(target, ops)[start : start + _SHARE])
-
-
-def _check(options: Options, named: Sequence[tuple[str, DtypeFunction]]) -> _Part:
+def check_part(options: Options, named: Sequence[tuple[str, DtypeFunction]]) -> Part:
     functions = [replace(function, refusals=function.refusals | options.refusals) for _, function in named]
     sweeps = sweep(functions, list(dict.fromkeys(options.scalars)), options.records, options.timeout)
     judged = [_judge_function(each, backend, options.strict) for each, (backend, _) in zip(sweeps, named, strict=True)]
-    return _Part(
+    return Part(
         schema.results_frame(row for rows, _ in judged for row in rows),
         [finding for _, finding in judged if finding],
         Counter(device for each in sweeps for evidence in each.evidence for device in evidence.devices),
     )
 
 
-def _results(target: str, options: Options, work: Iterable[_Part]) -> FunctionResults:
+def gather(target: str, options: Options, work: Iterable[Part]) -> FunctionResults:
+    """`work` is done as it is read, so a bad record is refused before any of it."""
     started, records, parts = datetime.now(UTC), options.records, list(work)
     used = sum((part.recorded for part in parts), Counter[str]())
     selection = {

@@ -53,8 +53,9 @@ def dtype_functions(
     TARGET is a .py file, a module, or torch-mlir for the library in its wheel. Exits 0 if no function is wrong, 1 if
     one is or none could be judged, and 2 if it could not run.
     """
-    from dtconform.conformance.dtype_checker.checking import DEFAULT_TIMEOUT, Options, check_target
+    from dtconform.conformance.dtype_checker.checking import DEFAULT_TIMEOUT, Options
     from dtconform.conformance.dtype_checker.functions import Refusals
+    from dtconform.conformance.dtype_checker.target_runs import check_target
     from dtconform.conformance.settings import Settings
     from dtconform.reports import store
     from dtconform.reports.terminal import make_console

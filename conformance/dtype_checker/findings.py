@@ -46,11 +46,20 @@ def operand_words(call: Call) -> list[str]:
     return [type_name(kind) + "[]" * (slot.is_tensor and not slot.value.shape) for slot, kind in operands]
 
 
-def _size(call: Call) -> tuple[Any, ...]:
-    """Dimensioned tensors and everyday dtypes are the easiest to read."""
+def _size(evidence: Evidence) -> tuple[Any, ...]:
+    """A call that the CPU can make, on dimensioned tensors of everyday dtypes, is the easiest to confirm."""
+    call = evidence.call
     zero_dims = sum(slot.is_tensor and not slot.value.shape for slot in call.form.slots)
     rare = sum(type_name(kind) not in ("float32", "int64", "Python int", "Python float") for kind in call.types)
-    return not call.form.thorough, len(call.types), zero_dims, rare, call.form.elements, len(str(call))
+    return (
+        not evidence.cpu.accepts,
+        not call.form.thorough,
+        len(call.types),
+        zero_dims,
+        rare,
+        call.form.elements,
+        len(str(call)),
+    )
 
 
 def _severity(judged: Judged) -> tuple[Any, ...]:
@@ -61,7 +70,7 @@ def _severity(judged: Judged) -> tuple[Any, ...]:
 def smallest(judged: Sequence[Judged]) -> int:
     """The position of the smallest call with the worst fault."""
     wrong = (index for index, (_, verdict) in enumerate(judged) if verdict.status == "mismatch")
-    return min(wrong, key=lambda index: (_severity(judged[index]), _size(judged[index][0].call)))
+    return min(wrong, key=lambda index: (_severity(judged[index]), _size(judged[index][0])))
 
 
 def describe(judged: Sequence[Judged], shown: Judged) -> dict[str, Any]:

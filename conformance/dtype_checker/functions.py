@@ -22,6 +22,8 @@ from dtconform.opdb.tensors import torch_dtype
 from dtconform.reference import dtypes as dt
 from dtconform.reference.errors import UsageError, unknown_name
 
+MARK = "_dtconform_dtype_functions"
+"""The attribute in which a decorated function holds its `DtypeFunction`s."""
 CONVENTIONS: dict[str, Callable[[Tensor, torch.dtype], Any]] = {
     "torch-mlir": lambda tensor, dtype: (len(tensor.shape), dtype),
     "plain": lambda tensor, dtype: torch.empty(tensor.shape, dtype=dtype, device="meta"),

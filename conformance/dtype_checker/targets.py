@@ -13,14 +13,13 @@ from pathlib import Path
 from types import ModuleType
 from unittest.mock import MagicMock
 
-from dtconform.conformance.dtype_checker.functions import DtypeFunction, python_function
+from dtconform.conformance.dtype_checker.functions import MARK, DtypeFunction, python_function
 from dtconform.conformance.dtype_checker.overloads import find_overload
 from dtconform.conformance.verdict import describe_error
 from dtconform.opdb.aten import aten_names
 from dtconform.opdb.registry import select_ops
 from dtconform.reference.errors import UsageError, unknown_name
 
-MARK = "_dtconform_dtype_functions"
 WHEEL = "torch-mlir"
 
 _DOT, _SUFFIX = "\u3007", "\u3021dtype"

@@ -79,9 +79,9 @@ def judge(evidence: Evidence, refusals: Refusals, strict: bool) -> Verdict:
         verdict = _judge_refusals(evidence, refusals) or compare(evidence)
     if strict and verdict.kind == "accepts-invalid":
         verdict.status = "mismatch"
-    if authority and authority[0] != "cpu" and not verdict.message:
-        verdict.message = f"the CPU cannot make the call, so {authority[0]} gives the dtype"
-    verdict.expected, verdict.actual = verdict.expected or str(authority[1] if authority else cpu), str(claim)
+    source, truth = authority or ("cpu", cpu)
+    verdict.expected = verdict.expected or f"{truth}" + f" (from {source})" * (source != "cpu")
+    verdict.actual = str(claim)
     return verdict
 
 
