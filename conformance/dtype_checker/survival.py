@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import IO, Any, TypeVar
 
 import torch
@@ -35,15 +36,16 @@ def run_series(series: Sequence[Series[T]], timeout: float) -> list[list[T | Dea
     """The results of each. One that hangs for `timeout` seconds, or keeps crashing, ends early."""
     results: list[list[Any]] = [[] for _ in series]
     current = 0
-    while current < len(series):
+    while (first := current) < len(series):
         with tempfile.TemporaryFile(buffering=0) as log:
-            death = in_child(lambda: _write(series[current:], results[current:], log, timeout), _NO_LIMIT)  # noqa: B023
+            death = in_child(partial(_write, series[first:], results[first:], log, timeout), _NO_LIMIT)
             for result in _read(log):
                 if result == _END:
                     current += 1
                 else:
                     results[current].append(result)
-        if death and current < len(series):
+        # An earlier series may have spoilt the child's memory, so only the first in a child is charged.
+        if death and current == first:
             if death.kind == OUR_FAULT:
                 raise RuntimeError(f"dtconform failed: {death.how}")
             if hung := signal.SIGALRM.name in death.how:
