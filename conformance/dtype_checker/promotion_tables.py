@@ -51,7 +51,8 @@ def _op_cells(name: str) -> Iterator[_Cell]:
     """The calls that torch holds valid, with a dimensioned tensor first and all further operands alike."""
     from dtconform.opdb import registry, seeded, signatures  # loads torch
 
-    op, *others = registry.select_ops([name])
+    matches = registry.select_ops([name])
+    op, *others = [op for op in matches if op.name == name] or matches
     if others:
         raise UsageError(f"{name} matches several ops ({', '.join(each.name for each in (op, *others))}); name one")
     found = False

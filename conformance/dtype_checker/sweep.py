@@ -40,11 +40,7 @@ def sweep(
         for call, truth, claim in zip(calls, cpu, claimed, strict=True):
             recorded = {record.device: answer for record in records if (answer := record.answer(call))}
             each.evidence.append(Evidence(call, claim, truth, recorded))
-    lacking = [evidence for each in sweeps for evidence in each.evidence if evidence.cpu.reply is Reply.NO_KERNEL]
-    widened = list(dict.fromkeys(widen(evidence.call) for evidence in lacking))
-    wide_answers = dict(zip(widened, ask_all([(_cpu_answers, widened)])[0], strict=True))
-    for evidence in lacking:
-        evidence.widened = wide_answers[widen(evidence.call)]
+    _ask_widened([evidence for each in sweeps for evidence in each.evidence])
     _ask_meta(sweeps)
     return sweeps
 
@@ -70,6 +66,15 @@ def _plan(sweeps: Sequence[Sweep], scalars: Sequence[type]) -> Iterator[tuple[Sw
         declared = each.function.refusals.inputs | each.function.refusals.results
         types = Types([*STANDARD, *sorted(declared - set(STANDARD), key=str)], scalars)
         yield each, ask, [call for form in forms for call in calls_of(form, types)]
+
+
+def _ask_widened(everything: Sequence[Evidence]) -> None:
+    known = {evidence.call: evidence.cpu for evidence in everything}
+    lacking = [(evidence, widen(evidence.call)) for evidence in everything if evidence.cpu.reply is Reply.NO_KERNEL]
+    if new := list(dict.fromkeys(call for _, call in lacking if call not in known)):
+        known |= zip(new, ask_all([(_cpu_answers, new)])[0], strict=True)
+    for evidence, call in lacking:
+        evidence.widened = known[call]
 
 
 def _ask_meta(sweeps: Sequence[Sweep]) -> None:
