@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import torch
@@ -60,6 +61,7 @@ def main():
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         seconds, used = time.monotonic() - started, os.times()
         results = dtconform.load(Path(folder, "run"))
+    warnings.simplefilter("ignore")
     table, module = results.table, load_module(file)
     wrong = list(results.findings.query("kind == 'dtype'").itertuples())
     judged = table.loc[table["status"].isin(JUDGED), "op"].nunique()

@@ -9,7 +9,6 @@ from helpers import ROOT
 
 import dtconform
 from dtconform.conformance.cli import main
-from dtconform.conformance.dtype_checker import target_runs
 
 MIXED = """
 def aten.neg|dtype(self_rank_dtype): return self_rank_dtype[1]
@@ -35,7 +34,6 @@ def write(name, source):
 def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    target_runs._selected.cache_clear()
     return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 

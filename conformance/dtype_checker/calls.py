@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from dtconform.conformance.dtype_checker.overloads import Overload
+from dtconform.reports.schema import spell_shape
 
 SlotType = Any
 """A torch.dtype, or for a Python scalar one of `SCALAR_DTYPES`."""
@@ -58,7 +59,7 @@ class Tensor:
 
     @cached_property
     def _sizes(self) -> str:
-        return f"[{','.join(map(str, self.shape))}]"
+        return spell_shape(self.shape)
 
 
 class Slot(NamedTuple):

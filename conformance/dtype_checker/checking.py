@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ class Part(NamedTuple):
 
 
 def check_function(function: DtypeFunction, options: Options) -> FunctionResults:
-    return gather(function.name, options, map(partial(check_part, options), [[(function.name, function)]]))
+    return gather(function.name, options, lambda: [check_part(options, [(function.name, function)])])
 
 
 def check_part(options: Options, named: Sequence[tuple[str, DtypeFunction]]) -> Part:
@@ -67,9 +67,9 @@ def check_part(options: Options, named: Sequence[tuple[str, DtypeFunction]]) -> 
     )
 
 
-def gather(target: str, options: Options, work: Iterable[Part]) -> FunctionResults:
-    """`work` is done as it is read, so a bad record is refused before any of it."""
-    started, records, parts = datetime.now(UTC), options.records, list(work)
+def gather(target: str, options: Options, work: Callable[[], Sequence[Part]]) -> FunctionResults:
+    started, records = datetime.now(UTC), options.records  # a bad record is refused before any work
+    parts = work()
     used = sum((part.recorded for part in parts), Counter[str]())
     selection = {
         "target": target,

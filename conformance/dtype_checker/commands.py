@@ -65,10 +65,9 @@ def dtype_functions(
     options = Options(refusals, strict, scalars, answers, DEFAULT_TIMEOUT if timeout is None else timeout)
     with store.reserved(out):
         results = check_target(target, ops, options, Settings.of(jobs=jobs).jobs)
-        make_console().print(results.report(details), soft_wrap=True)
         if out:
             store.save(results, out)
-            click.echo(f"Stored in {out}")
+    make_console().print(results.report(details) + f"\nStored in {out}" * bool(out), soft_wrap=True)
     sys.exit(0 if exit_zero or results.ok else 1)
 
 

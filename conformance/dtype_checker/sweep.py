@@ -51,6 +51,8 @@ def _plan(sweeps: Sequence[Sweep], scalars: Sequence[type]) -> Iterator[tuple[Sw
     for each in sweeps:
         try:
             overload = find_overload(each.function.op)
+            if not overload.results:
+                raise UsageError("the op returns nothing, so there is no dtype to predict")
             ask = each.function.bind(overload)
             example = each.function.example
             wanted.append((overload, [] if example is None else from_example(overload, example)))

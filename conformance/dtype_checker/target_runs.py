@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 
 from dtconform.conformance.dtype_checker.checking import Options, Part, check_part, gather
 from dtconform.conformance.dtype_checker.functions import DtypeFunction
@@ -17,16 +17,19 @@ _SHARE = 40
 
 
 def check_target(target: str, ops: Sequence[str], options: Options, jobs: int) -> FunctionResults:
-    selection = target, tuple(ops)
-    shares = [(*selection, start, options) for start in range(0, len(_selected(*selection)), _SHARE)]
-    if jobs == 1 or len(shares) == 1:
-        return gather(target, options, (_check_share(*share) for share in shares))
-    with Workers(jobs) as workers:
-        futures = [workers.submit(_check_share, *share) for share in shares]
-        return gather(target, options, (future.result() for future in futures))
+    named = _selected(target, tuple(ops))
+    shares = [slice(start, start + _SHARE) for start in range(0, len(named), _SHARE)]
+
+    def work() -> list[Part]:
+        if jobs == 1 or len(shares) == 1:
+            return [check_part(options, named[share]) for share in shares]
+        with Workers(jobs) as workers:
+            futures = [workers.submit(_check_in_worker, target, tuple(ops), share, options) for share in shares]
+            return [future.result() for future in futures]
+
+    return gather(target, options, work)
 
 
-@lru_cache(maxsize=1)
 def _selected(target: str, ops: tuple[str, ...]) -> list[tuple[str, DtypeFunction]]:
     """Each function with its word in the `backend` column, which tells those of one op apart."""
     functions = functions_of(target, ops)
@@ -34,5 +37,8 @@ def _selected(target: str, ops: tuple[str, ...]) -> list[tuple[str, DtypeFunctio
     return [(target if counts[f.op] == 1 else f"{target}:{f.name}", f) for f in functions]
 
 
-def _check_share(target: str, ops: tuple[str, ...], start: int, options: Options) -> Part:
-    return check_part(options, _selected(target, ops)[start : start + _SHARE])
+_selected_once = cache(_selected)
+
+
+def _check_in_worker(target: str, ops: tuple[str, ...], share: slice, options: Options) -> Part:
+    return check_part(options, _selected_once(target, ops)[share])

@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
 from types import ModuleType
-from unittest.mock import MagicMock
+from unittest.mock import MagicMock, patch
 
 from dtconform.conformance.dtype_checker.functions import MARK, DtypeFunction, python_function
 from dtconform.conformance.dtype_checker.overloads import find_overload
@@ -107,7 +107,7 @@ def _load_file(path: Path) -> ModuleType:
     package.__path__ = [str(path.parent)]
     sys.path.append(str(path.parent))
     is_generator = all((path.parent / name).is_file() for name in ("testing_framework.py", "library_generator.py"))
-    with _without_a_build() if is_generator else nullcontext():
+    with patch("sys.dont_write_bytecode", True), _without_a_build() if is_generator else nullcontext():
         spec = importlib.util.spec_from_file_location(f"{_PACKAGE}.{path.stem.replace('.', '_')}", path)
         assert spec and spec.loader
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
