@@ -22,7 +22,9 @@ class Variations:
         self._op, own = op, op.inputs.forms
         dtypes = dict.fromkeys([*_USUAL_FIRST, *dt.STANDARD])
         uniform = [signatures.signature(own[0], [dtype]) for dtype in dtypes]
-        self._core = self._cases([*uniform, *signatures.core(own)])
+        # Trying uint8 indices would print torch's warning in the calling process.
+        core = [s for s in signatures.core(own) if ("I", dt.UINT8) not in zip(*s, strict=True)]
+        self._core = self._cases([*uniform, *core])
         self._valid = [case for case in self._core if case.declared_valid and results_of(case)]
         self._uniform = [case for case in self._valid if case.signature in uniform]
         # Mixed dtypes and scalars first, since they are where forms differ.
