@@ -93,10 +93,17 @@ def _out_dtypes(case: Case) -> list[DType]:
     return list(dict.fromkeys([result, *wider, *illegal, *_FURTHER[result.category] * case.op.inputs.elementwise]))
 
 
+def _is_sized_by_values(case: Case) -> bool:
+    """Eager would resize the `out=` of such an op."""
+    return len({tuple(results_of(case, recipe)) for recipe in ("", "small integers")} - {()}) > 1
+
+
 def outs(cases: Sequence[Case]) -> Iterator[Case]:
     """The first case in each dtype of `out=`, and the others in one each."""
     able = (case for case in cases if _single_shape(case) is not None and case.result_dtypes[0] in dt.STANDARD)
     for turn, case in enumerate(able):
+        if turn == 0 and not case.op.inputs.elementwise and _is_sized_by_values(case):
+            return
         dtypes = _out_dtypes(case)
         chosen = dtypes if turn == 0 else [dtypes[turn // 2 % len(dtypes) * (turn % 2)]]
         yield from filter(_exists, (with_out(case, dtype) for dtype in chosen))

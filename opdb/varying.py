@@ -25,8 +25,8 @@ def run_with_gradients(case: Case, tensors: Sequence[torch.Tensor]) -> Sequence[
 
 
 @lru_cache(maxsize=256)
-def attempt(case: Case) -> Sequence[TensorSpec] | Exception:
-    """What eager returns on harmless values, at each size and with any gradients, or what it raises."""
+def attempt(case: Case, recipe: str = "") -> Sequence[TensorSpec] | Exception:
+    """What eager returns on harmless values or this recipe, at each size and with any gradients, or what it raises."""
     with (
         warnings.catch_warnings(action="ignore"),
         torch.random.fork_rng(devices=[]),
@@ -36,15 +36,15 @@ def attempt(case: Case) -> Sequence[TensorSpec] | Exception:
     ):
         try:
             for sized in reversed(sizes_of(case)):
-                results = run_with_gradients(case, sized.draw(case.op.recipes[0]))
+                results = run_with_gradients(case, sized.draw(recipe or case.op.recipes[0]))
             return [TensorSpec.laid_out(our_dtype(result.dtype), tuple(result.shape)) for result in results]
         except Exception as error:
             return error.with_traceback(None)
 
 
-def results_of(case: Case) -> Sequence[TensorSpec]:
+def results_of(case: Case, recipe: str = "") -> Sequence[TensorSpec]:
     """Empty if eager does not run the case."""
-    results = attempt(case)
+    results = attempt(case, recipe)
     return () if isinstance(results, Exception) else results
 
 
