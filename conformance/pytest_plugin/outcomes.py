@@ -44,7 +44,8 @@ def qualify_pass(parts: Sequence[Part]) -> None:
     """A test that did not fail has passed only if something ran, and nothing was wrong."""
     if failed := [row for part in parts for row in part["rows"] if row["status"] in FAILED]:
         reasons = dict.fromkeys(row["reason"] or "recorded by this update" for row in failed)
-        pytest.xfail(text.printable(f"{text.plural(len(failed), 'case')}: {' | '.join(reasons)}"))
+        reason = text.printable(f"{text.plural(len(failed), 'case')}: {' | '.join(reasons)}")
+        raise pytest.xfail.Exception(reason, pytrace=False)  # rendering a traceback would take 70 ms
     for complaint in filter(None, map(unjudged, parts)):
         pytest.skip(complaint)
 
