@@ -17,6 +17,10 @@ class Unsupported(Exception):
     """A back end's way to say that it has no kernel or translation for a call."""
 
 
+class Crashed(Exception):
+    """A back end's way to say that a process of its own died."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Promises:
     """What a back end is held to. By default, everything that eager does."""
@@ -100,6 +104,8 @@ class Backend(ABC):
     pack_size: int = 64
     dynamic_shapes: bool = False
     """Whether it takes cases of the `dynamic` mode, whose draws differ in size."""
+    warm_up_calls: int = 0
+    """How many calls it takes before it runs its final code. Each of them is judged too."""
     supported_ops: Collection[Any] | None = None
     """ATen ops or ops' names. Cases of other ops are `unsupported`, and are not compiled. None stands for all."""
     supported_dtypes: Collection[Any] | None = None

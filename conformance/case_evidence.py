@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from dtconform.conformance.evidence import DrawEvidence, Results, differences, largest_finite
+from dtconform.conformance.traced_evidence import TracedEvidence
 from dtconform.opdb.case import Case
 from dtconform.opdb.tensors import TensorSpec, default_dtype, to_array, torch_dtype
 from dtconform.reference import accuracy as rule
@@ -61,6 +62,12 @@ class CaseEvidence(DrawEvidence):
 
     def on(self, tensors: Sequence[Tensor]) -> CaseEvidence:
         return CaseEvidence(self._case, tensors, self._eager, self._rules)
+
+    def step_by_step(self) -> TracedEvidence | None:
+        if self._case.accuracy.exact or not self._case.op.widens:
+            return None
+        traced = TracedEvidence(self._case.function(), self.tensors, self._eager)
+        return traced if traced.is_composite else None
 
     def accuracy(self, index: int) -> Accuracy:
         return self._case.accuracy if self._computed.inexact else Accuracy.EXACT
@@ -189,10 +196,16 @@ class CaseEvidence(DrawEvidence):
     def _terms(self) -> int:
         return self._case.op.inputs.terms([spec.shape for spec in self._case.tensors], self._case.arguments)
 
+    @property
+    def _coarsest(self) -> DType:
+        """An op that does not promote its operands may work on each in that operand's own compute type."""
+        own = [o.dtype for o in self._case.typed.promoted if o.dtype.inexact] * self._case.op.mixed_precision
+        return min([self._computed, *own], key=lambda dtype: dtype.precision)
+
     def deviations(self, step: float | None) -> Iterator[Results]:
         if step is None and self._sums_small_integers():
             return
-        rng, size = np.random.default_rng(0), step or rule.probe_step(self._computed, self._terms)
+        rng, size = np.random.default_rng(0), step or rule.probe_step(self._coarsest, self._terms)
         for probe in range(rule.PROBES):
             values = self._map(lambda array: rule.perturb(array, size, probe, rng))  # noqa: B023
             with suppress(RuntimeError):  # a probe may leave the op's domain

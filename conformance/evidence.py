@@ -64,6 +64,10 @@ class DrawEvidence(ABC):
     def undefined(self, index: int) -> Array | bool:
         return False
 
+    def step_by_step(self) -> DrawEvidence | None:
+        """For an op that torch composes of others: the evidence by those, which are all that a compiler sees."""
+        return None
+
     @abstractmethod
     def _in_single_and_double(self, index: int) -> tuple[Array, Array]:
         """The result in float32 and in float64, on the same inputs."""

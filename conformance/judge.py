@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from dtconform.conformance.backend import Backend, Outcome, Unsupported
+from dtconform.conformance.backend import Backend, Crashed, Outcome, Unsupported
 from dtconform.conformance.expected import Expected, lacks_kernel
 from dtconform.conformance.gradients import Call, with_gradients
 from dtconform.conformance.judge_values import Compared, judge_values
@@ -96,6 +96,9 @@ def judge_error(expected: Expected, outcome: Outcome) -> Verdict:
         stopped = "eager rejects the call, and it" if expected.error else "the call"
         message = f"{stopped} was stopped by {outcome.stage} before the back end saw it: {why}"
         return Verdict("not-run", message=message, stage=outcome.stage)
+    if isinstance(outcome.error, Crashed):
+        how = str(outcome.error)
+        return Verdict("mismatch", "crash", how.partition(":")[0], "an answer", how, how, outcome.stage)
     refused = isinstance(outcome.error, Unsupported)
     if refused and not (expected.error and lacks_kernel(outcome.error)):
         return Verdict("unsupported", message=str(outcome.error)[:400], stage=outcome.stage)

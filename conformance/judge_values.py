@@ -46,6 +46,8 @@ def judge_values(expected: Expected, results: Sequence[Tensor], backend: Backend
             actual = settle_ties(actual, eager if trust_eager else expected.evidence.wide[index], *selection)
         evidence = ResultEvidence(expected.evidence, index, trust_eager)
         assessment = assess(actual, evidence)
+        if trust_eager and assessment.faulty and (steps := expected.evidence.step_by_step()):
+            assessment = assessment.unless_right_by(assess(actual, ResultEvidence(steps, index)))
         if selection and assessment.inconclusive.any():
             # Ties make indices undefined, but these select another value.
             assessment = replace(assessment, wrong=assessment.wrong | assessment.inconclusive)

@@ -34,15 +34,18 @@ _GENERIC_RUN = """\
 import dtconform
 from dtconform.conformance.catalogue import BackendRef
 
+runners = []
+
 def run(fn, *inputs):
-    backend = BackendRef({name!r}).make()
-    backend.prepare()
-    as_tuple = lambda *inputs: {call}
-    (outcome,) = backend.compile([dtconform.Program(as_tuple, inputs)])([inputs])
+    if not runners:
+        backend = BackendRef({name!r}).make()
+        backend.prepare()
+        runners.append(backend.compile([dtconform.Program(lambda *inputs: {call}, inputs)]))
+    (outcome,) = runners[0]([inputs])
     if outcome.error:
         raise outcome.error
     results = outcome.outputs
-    return results if isinstance(results, torch.Tensor) or len(results) > 1 else results[0]
+    return results if {several} or isinstance(results, torch.Tensor) else results[0]
 """
 
 _WITH_GRADIENTS = """\
@@ -85,7 +88,7 @@ def reproduce(results: Results, identifier: str, backend: str | None = None) -> 
         run = workers.call(tasks.script_of, BackendRef(row["backend"]), case)
     if run is None:
         call = "fn(*inputs)" if case.op.dtypes.several else "(fn(*inputs),)"
-        run = _GENERIC_RUN.format(name=row["backend"], call=call)
+        run = _GENERIC_RUN.format(name=row["backend"], call=call, several=case.op.dtypes.several)
     return _script(case, row, run, results.info)
 
 
@@ -117,11 +120,11 @@ def _script(case: Case, row: Row, run: str, info: Mapping[str, Any]) -> str:
     parts = ["torch.set_default_dtype(torch.float64)\n"] * (case.mode == DEFAULT_FLOAT64)
     parts += [run, definition(case, callee_of(case))]
     parts.append(_inputs_source("inputs", case, witness.get("recipe", example), backend["device"]))
-    if case.mode == DYNAMIC:
-        parts.append(_inputs_source("example", case, example, backend["device"]))
-        parts.append("run(fn, *example())  # the sizes that it is compiled with\n")
     if case.mode == BACKWARD:
         parts.append(_WITH_GRADIENTS)
+    if earlier := int(witness.get("earlier calls", case.mode == DYNAMIC)):
+        parts.append(_inputs_source("example", case, example, backend["device"]))
+        parts.append(f"for _ in range({earlier}):  # it is compiled on these\n    run(fn, *example())\n")
     body = "\n".join([*parts, _check_source(case, row, witness, info)])
     imports = [f"import {module}" for module in ("multiprocessing", "operator") if f"{module}." in body]
     if constants := sorted(set(re.findall(r"\b(?:inf|nan)\b(?!\()", body))):

@@ -19,6 +19,7 @@ from dtconform.conformance.gradients import with_gradients
 from dtconform.conformance.memory import replicate
 from dtconform.conformance.torch_private import (
     TorchDispatchMode,
+    has_no_memory,
     named_arguments,
     tree_leaves,
     tree_map_only,
@@ -64,6 +65,8 @@ class ShadowRun:
     selections: list[tuple[Array, int | None] | None]
     sites: int
     """How many 16-bit intermediate results there are."""
+    steps: int
+    """How many ops computed something."""
 
 
 def run_shadowed(fn: Callable[..., Sequence[Tensor]], tensors: Sequence[Tensor], reading: Reading) -> ShadowRun:
@@ -82,6 +85,7 @@ def run_shadowed(fn: Callable[..., Sequence[Tensor]], tensors: Sequence[Tensor],
         [shadow.accuracy for shadow in shadows],
         [shadow.selection if is_whole else None for shadow, is_whole in zip(shadows, whole, strict=True)],
         mode.sites,
+        mode.steps,
     )
 
 
@@ -93,6 +97,7 @@ def _is_inexact(dtype: torch.dtype) -> bool:
 class _Shadowing(TorchDispatchMode):
     reading: Reading
     sites: int = 0
+    steps: int = 0
     _shadows: dict[tuple[torch.UntypedStorage, torch.dtype], _Shadow] = field(default_factory=dict)
     _rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
@@ -109,7 +114,9 @@ class _Shadowing(TorchDispatchMode):
     def shadow(self, real: Tensor) -> _Shadow:
         storage = real.untyped_storage()
         if (storage, real.dtype) not in self._shadows:
-            flat = torch.empty(0, dtype=real.dtype).set_(storage).to(self._working(real.dtype), copy=True)
+            flat = torch.empty(0, dtype=real.dtype)
+            flat = flat.new_zeros(real.numel()) if has_no_memory(real) else flat.set_(storage)
+            flat = flat.to(self._working(real.dtype), copy=True)
             made = _Shadow(flat)
             for (other, dtype), known in self._shadows.items():
                 # The same memory under another dtype: complex numbers as pairs, or a bit cast.
@@ -134,6 +141,7 @@ class _Shadowing(TorchDispatchMode):
         if only_views or torch.Tag.inplace_view in op.tags:
             return result
 
+        self.steps += 1
         named = named_arguments(op, args, kwargs)
         accuracy = aten_classes.accuracy_of(op, named)
         if not any(_is_inexact(tensor.dtype) for tensor in (*operands, *reals)):

@@ -209,6 +209,8 @@ def _flatten_values(backend: Backend, case: Case, arrays: list[Array], fault: Ve
         verdict = judge(case, expected, outcome, given, backend).verdict
         return verdict.same_fault(fault) and verdict.symptom == fault.symptom
 
+    for _ in range(backend.warm_up_calls):
+        fails(arrays)
     for place, size in enumerate(map(len, arrays)):
         run = size
         while run and time.monotonic() < deadline:

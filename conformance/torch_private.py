@@ -39,6 +39,11 @@ def call_on_fakes(
         return fn(*fakes), fakes
 
 
+def has_no_memory(tensor: torch.Tensor) -> bool:
+    """Some gradients are zeros whose storage has a size and no address."""
+    return tensor._is_zerotensor()
+
+
 def written_arguments(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
     """The arguments that an ATen op writes to."""
     named = named_arguments(op, args, kwargs)

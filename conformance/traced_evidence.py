@@ -52,6 +52,10 @@ class TracedEvidence(DrawEvidence):
     def wide(self) -> Results:
         return self._wide.results
 
+    @property
+    def is_composite(self) -> bool:
+        return self._wide.steps > 1
+
     def _rounding(self, place: int) -> Results:
         if place not in self._rounded:
             self._rounded[place] = self._run(Reading(rounded=self._roundings[place])) if place else self.wide

@@ -70,7 +70,8 @@ class Sheet:
         pure = not any(example.changes) and not (subject.case and subject.case.target is not None)
         # Every eager result is taken before the back end can touch torch's global state.
         rest = () if example.error else (Expected.of(subject, draw, subject.mode == BACKWARD, pure) for draw in wanted)
-        self.expected = [example, *(e for e in rest if not (e.error and unchecked_rejection(e, backend)))]
+        self.expected = [example] * (1 + backend.warm_up_calls)
+        self.expected += [e for e in rest if not (e.error and unchecked_rejection(e, backend))]
         self._verdicts: list[tuple[Verdict, Expected]] = []
         self._compared: list[Compared] = []
         self.settled = False
@@ -93,9 +94,11 @@ class Sheet:
             self.settled = verdict.status in ("unsupported", "not-run") or verdict.kind in ("error", "dtype", "shape")
 
     def verdict(self) -> Verdict:
-        verdict, expected = min(self._verdicts, key=lambda entry: entry[0].rank)
+        turn, (verdict, expected) = min(enumerate(self._verdicts), key=lambda entry: entry[1][0].rank)
         if verdict.status == "mismatch":
             verdict.witness["recipe"] = expected.draw.recipe
+            if earlier := min(turn, self._backend.warm_up_calls):
+                verdict.witness["earlier calls"] = earlier
             # Hypotheses are variations on eager and on meta, and would explain those by themselves.
             if self._backend.promises.values and not self._backend.is_reference:
                 verdict.causes = explain(self.subject, verdict, expected, self._compared)

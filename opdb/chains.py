@@ -99,6 +99,12 @@ def constants(cases: Sequence[Case]) -> Iterator[Case]:
             yield from _chained(case, Chain("constant", constant=(name, value)))
 
 
+def scalings(cases: Sequence[Case]) -> Iterator[Case]:
+    """Some compilers derive gradients by formulas of their own, but only for groups of ops."""
+    for case in _chainable(cases):
+        yield from _chained(case, Chain("fusion", (("mul", 2.5),)))
+
+
 def fusions(cases: Sequence[Case]) -> Iterator[Case]:
     """A product, then what compilers fuse into it; in float32 also under autocast."""
     able = [case for case in cases if case.op.fuses and case.computation in dt.FLOATS[:3]]

@@ -1,6 +1,6 @@
 """A call in each mode: under autocast, with gradients, at several sizes, and with a float64 default dtype."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -32,7 +32,7 @@ def _differentiating(case: Case, most: int) -> Case:
     return replace(case, mode=BACKWARD).with_tensors(flagged)
 
 
-def backward(cases: Sequence[Case]) -> Iterator[Case]:
+def backward(cases: Iterable[Case]) -> Iterator[Case]:
     """With the gradient of every inexact operand, or of the first where torch defines no more."""
     for case in cases:
         if not case.anchor and any(spec.dtype.inexact for spec in case.tensors):

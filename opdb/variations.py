@@ -64,6 +64,7 @@ class Variations:
             (modes.autocast(self._core, changed=True), 1, 24),
             (modes.autocast(uniform[:2], changed=False), 0, 2),
             (modes.backward(uniform[1:2] + uniform[:1] + varied), 1, 16),
+            (modes.backward(chains.scalings(uniform[:2])), 0, None),
             (modes.dynamic(uniform[:4] + varied[:4]), generated, 6),
             (modes.default_float64(valid), 1, 16),
             (chains.casts(self._highest_rank), generated, None),

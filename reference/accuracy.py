@@ -101,6 +101,12 @@ class Assessment:
     def faulty(self) -> bool:
         return bool(self.wrong.any() or self.wrong_zero_sign.any())
 
+    def unless_right_by(self, other: Assessment) -> Assessment:
+        """Only what is wrong by both is wrong."""
+        inconclusive = self.inconclusive | (self.wrong & other.inconclusive)
+        signs = self.wrong_zero_sign & other.wrong_zero_sign
+        return Assessment(self.wrong & other.wrong, signs, inconclusive, self.allowed, min(self.ulps, other.ulps))
+
 
 def compute_type(dtype: DType) -> DType:
     """What kernels calculate in when their operands have this inexact dtype."""

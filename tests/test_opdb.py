@@ -48,6 +48,8 @@ LAX = {
     "linalg.solve_triangular": "a right-hand side of another dtype",
     "linalg.matrix_exp": "16-bit floats, for which it returns garbage",
     "scaled_dot_product_attention": "a mask with is_causal",
+    "arange": "fractional bounds with an integer dtype, where each width gives another length",
+    "nansum": "a complex dtype= for some real inputs",
     "interpolate": "uint8 in some modes",
     "adaptive_avg_pool2d": "complex numbers at an output size of 1",
 }

@@ -17,6 +17,7 @@ _CANNOT_RUN = (
     "not implemented for",
     "Could not run",
     "meta tensor",
+    "with Meta tensors",
     "expected device meta",
     "data-independent",
     "same device",

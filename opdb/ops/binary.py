@@ -97,6 +97,7 @@ OPS = (
     binary(torch.xlogy, INT_TO_FLOAT, REAL, forms=SCALAR_EITHER),
     binary(torch.copysign, INT_TO_FLOAT, REAL, EXACT, forms=SCALAR_SECOND, domain=unsigned_nan),
     *(binary(f, PROMOTE, REAL, SELECTION) for f in (torch.maximum, torch.minimum, torch.fmax, torch.fmin)),
+    *(binary(f, PROMOTE, REAL, SELECTION, name=f"{f.__name__}.other") for f in (torch.max, torch.min)),
     *(binary(function, PROMOTE, INTEGRAL, EXACT, forms=SCALAR_EITHER) for function in _BITWISE),
     *(
         binary(function, PROMOTE, INTEGER, EXACT, forms=SCALAR_SECOND, scalars=_SHIFTS, domain=shift_count)

@@ -18,6 +18,10 @@ _OF_BOUNDS = DtypeRule(
     lambda rules, common, call: common if float in map(type, call.arguments.values()) else dt.INT64,
 )
 _INDEX_DTYPE = Accepts("int64 or int32", lambda call, computed: computed in (dt.INT64, dt.INT32))
+_WHOLE_BOUNDS = Accepts(
+    "whole bounds for an integer dtype",
+    lambda call, computed: computed.inexact or all(call.arguments.get(n, 0) % 1 == 0 for n in ("start", "end", "step")),
+)
 _AS_ASKED = LayoutRule("the asked strides", lambda operands, shape, arguments: arguments["stride"])
 _STRIDED = (((3, 37), (1, 3)), ((3, 37), (40, 1)), ((2, 5, 3, 7), (105, 1, 35, 5)), ((37,), (2,)), ((), ()))
 _TRIANGLES = (g(row=7, col=7), g(row=3, col=37), g(row=37, col=3))
@@ -59,7 +63,7 @@ OPS = (
         g(start=0.5, end=55.2, step=1.1),
         edges=(g(end=1), g(end=0), g(start=5, end=69), g(start=100, end=2, step=-3), g(end=37.0)),
         dtypes=_OF_BOUNDS,
-        accepts=REAL_NUMERIC,
+        accepts=REAL_NUMERIC & _WHOLE_BOUNDS,
         accuracy=SMOOTH,
     ),
     factory(

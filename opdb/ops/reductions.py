@@ -63,7 +63,7 @@ OPS = (
     along_dim(torch.cumsum, SCAN, ANY, SUMMING),
     along_dim(torch.cumprod, SCAN, ANY, MULTIPLYING),
     *(along_dim(function, PROMOTE, FLOATING) for function in (torch.softmax, torch.log_softmax)),
-    reduction(torch.nansum, WIDEN_INTEGERS, _REAL_INPUT, SUMMING, forms=WITH_DTYPE),
+    reduction(torch.nansum, WIDEN_INTEGERS, _REAL_INPUT & REAL, SUMMING, forms=WITH_DTYPE),
     reduction(torch.nanmean, PROMOTE, INEXACT & _FLOAT_INPUT, forms=WITH_DTYPE),
     reduction(torch.count_nonzero, TO_INT64, ANY, Accuracy.EXACT, dims=Dims.ONE | Dims.ALL),
     reduction(torch.aminmax, EACH, REAL, SELECTION, dims=Dims.OPTIONAL, empty=False),

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dtconform.conformance.dtype_checker.api import assert_dtype_function, check_dtype_function, dtype_function_for
     from dtconform.conformance.dtype_checker.dtype_tables import check_dtype_table
     from dtconform.conformance.dtype_checker.promotion_tables import promotion_table
+    from dtconform.conformance.expectations.update import update_expectations
     from dtconform.opdb.case import Case
     from dtconform.opdb.entry import Op
     from dtconform.opdb.registry import register_op
@@ -38,6 +39,7 @@ __all__ = [
     "promotion_table",
     "register_op",
     "run",
+    "update_expectations",
 ]
 
 # Imported on first use, so that `import dtconform` costs neither torch nor pandas.
@@ -47,6 +49,7 @@ _HOMES = {
     "conformance.dtype_checker.api": ("assert_dtype_function", "check_dtype_function", "dtype_function_for"),
     "conformance.dtype_checker.dtype_tables": ("check_dtype_table",),
     "conformance.dtype_checker.promotion_tables": ("promotion_table",),
+    "conformance.expectations.update": ("update_expectations",),
     "opdb.case": ("Case",),
     "opdb.entry": ("Op",),
     "opdb.registry": ("register_op",),
