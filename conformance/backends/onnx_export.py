@@ -11,13 +11,12 @@ from unittest.mock import patch
 import onnx
 import onnx_ir
 import torch
-from torch import Tensor
 from torch.onnx._internal.exporter import _core, _errors
 from torch.onnx._internal.fx.passes.type_promotion import _TypePromotionInterpreter
 
 from dtconform.conformance.backend import Outcome, Program, StageError, Unsupported
-from dtconform.conformance.backends.dynamo import packed_function, spans
-from dtconform.opdb.sizes import dynamic_dims
+from dtconform.conformance.backends.dynamo import spans
+from dtconform.conformance.backends.torch_export import NO_RESULTS, export_together
 
 _STAND_IN_DOMAIN = "dtconform"
 
@@ -34,24 +33,7 @@ class Exported:
 
 def export_pack(pack: Sequence[Program]) -> list[Exported | Outcome]:
     """For each program its model, or the reason that it has none."""
-    packed, counts = packed_function(pack), list[int]()
-
-    class Packed(torch.nn.Module):
-        def forward(self, *inputs: Tensor) -> list[Any]:
-            results = packed(*inputs)
-            counts[:] = map(len, results)
-            return results
-
-    inputs, sizes = tuple(t for p in pack for t in p.inputs), dict[Tensor, dict[int, Any]]()
-    for member in pack:
-        for place, dim in dynamic_dims(member.case):
-            sizes.setdefault(member.inputs[place], {})[dim] = torch.export.Dim.AUTO
-    dynamic = (tuple(sizes.get(tensor) for tensor in inputs),) if sizes else None
-    try:
-        traced = torch.export.export(Packed().eval(), inputs, dynamic_shapes=dynamic, strict=False)
-    except Exception as error:
-        raise StageError(Outcome(error=error, stage="torch.export", taken=False)) from None
-    traced.example_inputs = None  # they would cost input guards, in time quadratic in the pack's size
+    traced, counts = export_together(pack)
     with _untranslated_nodes() as failures:
         try:
             program = torch.onnx.export(traced, dynamo=True, verbose=False)
@@ -65,7 +47,7 @@ def export_pack(pack: Sequence[Program]) -> list[Exported | Outcome]:
     models: list[Exported | Outcome] = []
     for count, (start, _) in zip(counts, spans(pack), strict=True):
         if not count:
-            models.append(Outcome(error=Unsupported("the function returns nothing"), stage="export"))
+            models.append(NO_RESULTS)
             continue
         nodes, names = zip(*(next(results) for _ in range(count)), strict=True)
         if failed := next((failures[node.name] for node in nodes if node.name in failures), None):

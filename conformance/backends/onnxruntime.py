@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,48 +12,53 @@ import torch
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 from torch import Tensor
 
-from dtconform.conformance.backend import Backend, Outcome, Program, Promises, Runner, Unsupported, each_alone
+from dtconform.conformance.backend import Outcome, Program, Runner, Unsupported, each_alone
+from dtconform.conformance.backends.dense import dense, tensor_at
+from dtconform.conformance.backends.from_export import ExportingBackend
 from dtconform.conformance.backends.onnx_export import Exported, export_pack
+from dtconform.conformance.backends.standalone import source_of
+from dtconform.conformance.backends.torch_export import export
 from dtconform.opdb.case import Case
 from dtconform.opdb.sizes import dynamic_dims
 from dtconform.opdb.tensors import our_dtype, torch_dtype
 from dtconform.reference import dtypes as dt
 
 
-class OnnxRuntime(Backend):
+class OnnxRuntime(ExportingBackend):
     name = "onnxruntime"
-    promises = Promises(strides=False, aliasing=False, rejects_invalid=False, zero_division=False, gradients=False)
     pack_size = 512
-    dynamic_shapes = True
 
     def version(self) -> str:
         return str(onnxruntime.__version__)
 
     def prepare(self) -> None:
+        super().prepare()
         onnxruntime.set_default_logger_severity(4)
         self.compile([Program(lambda x: (x + 1,), (torch.ones(2),))])
 
     def screen(self, program: Program) -> Outcome | None:
         if any(tensor.dtype is torch.complex32 for tensor in program.inputs):
             return Outcome(error=Unsupported("ONNX has no complex32"), stage="export")
-        return None
+        return super().screen(program)
 
     def compile(self, pack: Sequence[Program]) -> Runner:
         return each_alone([_opened(exported) for exported in export_pack(pack)])
 
     def script(self, case: Case) -> str:
-        dims = [[dim for place, dim in dynamic_dims(case) if place == own] for own in range(len(case.tensors))]
-        auto = f"(tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in {dims}),)" if any(dims) else None
         return f"""\
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+{source_of(dense, export)}
 exported = {{}}
 
 def run(fn, *inputs):
+    inputs = list(map(dense, inputs))
     if fn not in exported:
-        module = type("Model", (torch.nn.Module,), {{"forward": lambda self, *inputs: fn(*inputs)}})()
-        sizes = {auto}
-        exported[fn] = torch.onnx.export(module.eval(), inputs, dynamic_shapes=sizes, dynamo=True, verbose=False)
+        exported[fn] = torch.onnx.export(export(fn, inputs, {dynamic_dims(case)}), dynamo=True, verbose=False)
     program = exported[fn]
-    results = program(*(tensor.contiguous() for tensor in inputs))  # runs on ONNX Runtime
+    results = program(*inputs)  # runs on ONNX Runtime
     traced = program.exported_program.graph.output_node().args[0][-len(results):]
     results = [torch.view_as_complex(r) if t.meta["val"].is_complex() else r for r, t in zip(results, traced)]
     return results{"" if case.op.dtypes.several else "[0]"}
@@ -84,12 +88,12 @@ def _run(session: onnxruntime.InferenceSession, exported: Exported, *inputs: Ten
     # IOBinding is the one route that carries bfloat16 and float8 both ways.
     binding = session.io_binding()
     # The exporter represents a complex tensor as pairs of floats.
-    dense = [(torch.view_as_real(t) if t.is_complex() else t).contiguous() for t in inputs]
+    given = [torch.view_as_real(t) if t.is_complex() else t for t in map(dense, inputs)]
     try:
         for name, place in exported.inputs.items():
-            tensor = dense[place] if dense[place].numel() else _EMPTY_BACKING
-            element = onnx.TensorProto.DataType.Value(our_dtype(dense[place].dtype).onnx or "UNDEFINED")
-            binding.bind_input(name, "cpu", 0, element, dense[place].shape, tensor.data_ptr())
+            tensor = given[place] if given[place].numel() else _EMPTY_BACKING
+            element = onnx.TensorProto.DataType.Value(our_dtype(given[place].dtype).onnx or "UNDEFINED")
+            binding.bind_input(name, "cpu", 0, element, given[place].shape, tensor.data_ptr())
         for name in exported.outputs:
             binding.bind_output(name, "cpu")
         session.run_with_iobinding(binding)
@@ -104,10 +108,7 @@ _EMPTY_BACKING = torch.zeros(1)
 
 
 def _to_torch(value: onnxruntime.OrtValue) -> Tensor:
-    tensor = torch.empty(value.shape(), dtype=torch_dtype(dt.lookup(value.data_type())))
-    if tensor.numel():
-        ctypes.memmove(tensor.data_ptr(), value.data_ptr(), tensor.nbytes)
-    return tensor
+    return tensor_at(value.data_ptr(), value.shape(), torch_dtype(dt.lookup(value.data_type())))
 
 
 def _paired(tensor: Tensor) -> Tensor:
