@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from dtconform.conformance.catalogue import BUILT_IN, BackendLike
+from dtconform.conformance.catalogue import BackendLike
 from dtconform.conformance.engine import conclude, expectations_of, refs_of, run_subjects
 from dtconform.conformance.selection import import_modules, select_cases
 from dtconform.conformance.settings import Settings
@@ -78,7 +78,7 @@ def check(
     refs = refs_of(settings)
     subject = CaseSubject(fn) if isinstance(fn, Case) and not inputs else FunctionSubject(fn, inputs)
     # The user's own back end may have been edited since the last call, so only built-in ones stay warm.
-    kept = len(refs) == 1 and refs[0].name in BUILT_IN and not refs[0].parcel
+    kept = len(refs) == 1 and refs[0].built_in
     return run_subjects([subject], refs, settings, _progress(False), _kept_workers(refs[0].name) if kept else None)
 
 

@@ -9,6 +9,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from dtconform.conformance.backend import Backend, Unsupported
+from dtconform.conformance.options import construct, split_options
 from dtconform.conformance.transport import Parcel
 from dtconform.reference.errors import UsageError, unknown_name
 
@@ -19,6 +20,9 @@ BUILT_IN: dict[str, tuple[str, tuple[str, ...], str]] = {
     "cpu": ("eager:Eager", ("cpu",), ""),
     "meta": ("eager:Eager", ("meta",), ""),
     "fake": ("eager:Fake", (), ""),
+    "torchscript": ("torchscript:TorchScript", (), ""),
+    "onednn": ("torchscript:OneDnn", (), ""),
+    "command": ("command:Command", (), "onnx"),
     "cuda": ("eager:Eager", ("cuda",), ""),
     "inductor": ("inductor:Inductor", ("cpu",), ""),
     "inductor-cuda": ("inductor:Inductor", ("cuda",), ""),
@@ -48,48 +52,61 @@ class BackendRef:
             owner = given if hasattr(given, "__qualname__") else type(given)
             name = getattr(given, "name", "") or f"{owner.__module__}:{getattr(owner, '__qualname__', '')}"
             return cls(str(name), Parcel.of(given, f"the back end {name}", given))
-        if ":" in given or given in installed_names():
+        bare = split_options(given)[0]
+        if ":" in bare or bare in installed_names():
             return cls(given)
         from dtconform.conformance.backends.dynamo import registered_compiler, registered_compilers
 
         if given not in registered_compilers():
-            if given.lower() in BUILT_IN:
-                return cls(given.lower())
+            if bare.lower() in BUILT_IN:
+                return cls(given.replace(bare, bare.lower(), 1))
+            if bare in registered_compilers():
+                raise UsageError(f"{bare} takes no options, since it is a plain torch.compile back end")
             listing = "`dtconform backends` lists them; give your own as module:attribute."
-            raise unknown_name("back end", given, [*installed_names(), *registered_compilers()], listing)
+            raise unknown_name("back end", bare, [*installed_names(), *registered_compilers()], listing)
         compiler = registered_compiler(given)
         in_torch = getattr(compiler, "func", compiler).__module__.startswith("torch.")
         return cls(given, None if in_torch else Parcel.of(compiler, f"the back end {given}", compiler))
 
+    @property
+    def built_in(self) -> str:
+        """Its name without options, if it is one of ours."""
+        bare = self.name.partition("[")[0].strip()
+        return bare if self.parcel is None and bare in BUILT_IN else ""
+
     def make(self) -> Backend:
         """Import it. Raises `Unsupported` if a package that it needs is missing."""
-        if self.parcel is None and self.name in BUILT_IN:
-            target, arguments, extra = BUILT_IN[self.name]
+        bare, options = (self.name, {}) if self.parcel else split_options(self.name)
+        if self.built_in:
+            target, arguments, extra = BUILT_IN[bare]
             try:
-                return pkgutil.resolve_name(f"dtconform.conformance.backends.{target}")(*arguments)
+                kind = pkgutil.resolve_name(f"dtconform.conformance.backends.{target}")
+                return construct(bare, kind, arguments, options)
             except ModuleNotFoundError as error:
                 needed = f"install the `{extra}` extra, as in pip install '.[{extra}]'"
                 raise Unsupported(f"it needs the package {error.name}: {needed}") from None
-        found = self._find()
+        found = self._find(bare)
         if isinstance(found, type) and issubclass(found, Backend):
-            found = found()
+            return construct(bare, found, (), options)
+        if options:
+            raise UsageError(f"{bare} takes no options, since it is not a subclass of dtconform.Backend")
         if isinstance(found, Backend):
             return found
         from dtconform.conformance.backends.dynamo import TorchCompile
 
-        backend = TorchCompile(found, self.name)
+        backend = TorchCompile(found, bare)
         backend.supported_ops = getattr(found, "supported_ops", None)
         backend.supported_dtypes = getattr(found, "supported_dtypes", None)
         return backend
 
-    def _find(self) -> Any:
+    def _find(self, name: str) -> Any:
         if self.parcel:
             return self.parcel.open()
-        if ":" in self.name:
-            return _check_kind(pkgutil.resolve_name(self.name), self.name)
-        for entry in entry_points(group=ENTRY_POINT_GROUP, name=self.name):
+        if ":" in name:
+            return _check_kind(pkgutil.resolve_name(name), name)
+        for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
             return _check_kind(entry.load(), entry.value)
-        return self.name
+        return name
 
 
 def _check_kind(found: Any, name: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +25,13 @@ _MOST_DEFAULT_JOBS = 8
 
 
 def _several(given: Any) -> list[Any]:
-    """One item or many, where text may also list names with commas."""
+    """One item or many, where text may also list names with commas. Those within brackets do not count."""
     items = given if isinstance(given, list | tuple | set | frozenset) else [] if given is None else [given]
-    return [part for item in items for part in (map(str.strip, item.split(",")) if isinstance(item, str) else [item])]
+    return [
+        part
+        for item in items
+        for part in (map(str.strip, re.split(r",(?![^\[]*\])", item)) if isinstance(item, str) else [item])
+    ]
 
 
 @dataclass(frozen=True)

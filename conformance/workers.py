@@ -20,7 +20,7 @@ import loky
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from dtconform.conformance.backend import Backend, Promises, Unsupported
-from dtconform.conformance.catalogue import BUILT_IN, BackendRef
+from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.isolation import Death, can_fork, in_child
 from dtconform.conformance.settings import names_of
 from dtconform.reference.errors import UsageError
@@ -141,12 +141,12 @@ def _inspect(ref: BackendRef, load: Callable[[], Backend]) -> tuple[BackendInfo,
 @cache
 def warm(ref: BackendRef) -> tuple[BackendInfo, Callable[[], Backend]]:
     """In a worker: what the back end is, and how a trial gets hold of it."""
-    if ref.name in BUILT_IN and "cuda" not in ref.name and not ref.parcel:
+    if ref.built_in not in ("", "command") and "cuda" not in ref.name.lower():
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or Dynamo would start CUDA, which no fork survives
     import dtconform.conformance.tasks  # noqa: F401
 
     load = cache(lambda: _prepared(ref))
-    if ref.parcel or ref.name not in BUILT_IN:
+    if not ref.built_in:
         # Others' code is first loaded where it may crash, or start threads that no fork would have.
         probe = in_child(lambda: _inspect(ref, lambda: _prepared(ref, probing=True)), _LOAD_TIMEOUT)
         if isinstance(probe, Death):

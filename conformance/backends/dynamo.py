@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate, pairwise
 from typing import Any
@@ -107,8 +107,8 @@ class TorchCompile(Backend):
     """The errors by which the compiler says that it lacks a kernel or a translation."""
     dynamic_shapes = True
 
-    def __init__(self, compiler: Compiler | str, name: str) -> None:
-        self._compiler, self.name = compiler, name
+    def __init__(self, compiler: Compiler | str, name: str, options: Mapping[str, Any] | None = None) -> None:
+        self._compiler, self.name, self._options = compiler, name, dict(options or {})
 
     def version(self) -> str:
         return f"torch {torch.__version__}"
@@ -174,6 +174,7 @@ class TorchCompile(Backend):
     def script(self, case: Case) -> str:
         module, colon, attribute = self.name.partition(":")
         imports, backend = (f"import {module}\n\n", f"{module}.{attribute}") if colon else ("", repr(self._named))
+        backend += f", options={self._options!r}" if self._options else ""
         lines = [f"torch._dynamo.maybe_mark_dynamic(inputs[{place}], {dim})" for place, dim in dynamic_dims(case)]
         lines.append(f"return torch.compile(fn, backend={backend}, dynamic=False, fullgraph=True)(*inputs)")
         return f"{imports}def run(fn, *inputs):\n" + "".join(f"    {line}\n" for line in lines)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch._functorch import config as functorch_config
 from torch._inductor import config, cpp_builder, exc
@@ -13,19 +14,25 @@ from dtconform.conformance.backends.eager import EXACT_CUDA, prepare_device
 from dtconform.conformance.backends.inductor_graphs import Graphs
 from dtconform.opdb.case import Case
 from dtconform.reference.calls import BACKWARD
+from dtconform.reference.errors import unknown_name
 
 
 class Inductor(TorchCompile):
     refusals = ()  # it falls back to eager kernels for what it lacks, so every error is one
     pack_size = 192
 
-    def __init__(self, device: str = "cpu") -> None:
-        super().__init__("inductor", "inductor" if device == "cpu" else f"inductor-{device}")
+    def __init__(self, device: str = "cpu", /, **options: Any) -> None:
+        """`options` are those of `torch.compile`, such as `cpp.simdlen`."""
+        for key in options.keys() - (known := config.get_config_copy()):
+            raise unknown_name("option", key, known, "Inductor takes the names in torch._inductor.config.")
+        super().__init__("inductor", "inductor" if device == "cpu" else f"inductor-{device}", options)
         self.device = device
         self.promises = Promises(zero_division=device == "cpu")
 
     def prepare(self) -> None:
         prepare_device(self.device)
+        # For the whole worker, since a pack's kernels are built after its graphs are compiled.
+        config.load_config(self._options)
         if self.device != "cpu":
             return super().prepare()
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +11,13 @@ from unittest.mock import patch
 import onnx
 import onnx_ir
 import torch
+from torch import Tensor
 from torch.onnx._internal.exporter import _core, _errors
 from torch.onnx._internal.fx.passes.type_promotion import _TypePromotionInterpreter
 
 from dtconform.conformance.backend import Outcome, Program, StageError, Unsupported
 from dtconform.conformance.backends.dynamo import spans
+from dtconform.conformance.backends.from_export import ExportingBackend
 from dtconform.conformance.backends.torch_export import NO_RESULTS, export_together
 
 _STAND_IN_DOMAIN = "dtconform"
@@ -29,6 +31,26 @@ class Exported:
     outputs: list[str]
     complex: list[bool]
     """Whether each output stands for a complex tensor."""
+
+    def paired(self, results: Iterable[Tensor]) -> list[Tensor]:
+        return [_paired(r) if is_complex else r for r, is_complex in zip(results, self.complex, strict=True)]
+
+
+def _paired(tensor: Tensor) -> Tensor:
+    """As complex numbers, if it has the form of some; else as it is, to be judged wrong."""
+    is_pairs = tensor.shape[-1:] == (2,) and tensor.dtype in (torch.float16, torch.float32, torch.float64)
+    return torch.view_as_complex(tensor) if is_pairs else tensor
+
+
+class OnnxBackend(ExportingBackend):
+    def prepare(self) -> None:
+        super().prepare()
+        export_pack([Program(lambda x: (x + 1,), (torch.ones(2),))])
+
+    def screen(self, program: Program) -> Outcome | None:
+        if any(tensor.dtype is torch.complex32 for tensor in program.inputs):
+            return Outcome(error=Unsupported("ONNX has no complex32"), stage="export")
+        return super().screen(program)
 
 
 def export_pack(pack: Sequence[Program]) -> list[Exported | Outcome]:

@@ -1,4 +1,4 @@
-"""ONNX Runtime's CPU provider, through `torch.onnx.export`."""
+"""ONNX Runtime, through `torch.onnx.export`."""
 
 from __future__ import annotations
 
@@ -14,19 +14,35 @@ from torch import Tensor
 
 from dtconform.conformance.backend import Outcome, Program, Runner, Unsupported, each_alone
 from dtconform.conformance.backends.dense import dense, tensor_at
-from dtconform.conformance.backends.from_export import ExportingBackend
-from dtconform.conformance.backends.onnx_export import Exported, export_pack
+from dtconform.conformance.backends.onnx_export import Exported, OnnxBackend, export_pack
 from dtconform.conformance.backends.standalone import source_of
 from dtconform.conformance.backends.torch_export import export
+from dtconform.conformance.options import one_of
 from dtconform.opdb.case import Case
 from dtconform.opdb.sizes import dynamic_dims
 from dtconform.opdb.tensors import our_dtype, torch_dtype
 from dtconform.reference import dtypes as dt
 
+_LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED", "all": "ENABLE_ALL"}
 
-class OnnxRuntime(ExportingBackend):
+
+def open_session(model: onnx.ModelProto, provider: str, level: str) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, f"ORT_{level}")
+    if provider != "CPUExecutionProvider":
+        # Or a node that the provider lacks would run on the CPU, and pass for it.
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, [provider], enable_fallback=0)
+
+
+class OnnxRuntime(OnnxBackend):
     name = "onnxruntime"
     pack_size = 512
+
+    def __init__(self, *, provider: str = "CPUExecutionProvider", optimization: str = "all") -> None:
+        self._provider = one_of("provider", provider, {name: name for name in onnxruntime.get_available_providers()})
+        self._level = one_of("optimization", optimization, _LEVELS)
 
     def version(self) -> str:
         return str(onnxruntime.__version__)
@@ -34,15 +50,19 @@ class OnnxRuntime(ExportingBackend):
     def prepare(self) -> None:
         super().prepare()
         onnxruntime.set_default_logger_severity(4)
-        self.compile([Program(lambda x: (x + 1,), (torch.ones(2),))])
-
-    def screen(self, program: Program) -> Outcome | None:
-        if any(tensor.dtype is torch.complex32 for tensor in program.inputs):
-            return Outcome(error=Unsupported("ONNX has no complex32"), stage="export")
-        return super().screen(program)
 
     def compile(self, pack: Sequence[Program]) -> Runner:
-        return each_alone([_opened(exported) for exported in export_pack(pack)])
+        return each_alone([self._opened(exported) for exported in export_pack(pack)])
+
+    def _opened(self, exported: Exported | Outcome) -> Callable[..., Outcome]:
+        if isinstance(exported, Outcome):
+            return lambda *inputs: exported
+        try:
+            session = open_session(exported.model, self._provider, self._level)
+        except Exception as error:
+            failure = _failed(error, "session")
+            return lambda *inputs: failure
+        return partial(_run, session, exported)
 
     def script(self, case: Case) -> str:
         return f"""\
@@ -50,7 +70,7 @@ import os
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-{source_of(dense, export)}
+{source_of(dense, export, open_session)}
 exported = {{}}
 
 def run(fn, *inputs):
@@ -58,6 +78,7 @@ def run(fn, *inputs):
     if fn not in exported:
         exported[fn] = torch.onnx.export(export(fn, inputs, {dynamic_dims(case)}), dynamo=True, verbose=False)
     program = exported[fn]
+    program.initialize_inference_session(lambda _: open_session(program.model_proto, {self._provider!r}, {self._level!r}))
     results = program(*inputs)  # runs on ONNX Runtime
     traced = program.exported_program.graph.output_node().args[0][-len(results):]
     results = [torch.view_as_complex(r) if t.meta["val"].is_complex() else r for r, t in zip(results, traced)]
@@ -67,21 +88,8 @@ def run(fn, *inputs):
 
 def _failed(error: Exception, stage: str) -> Outcome:
     message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))  # it repeats the type
-    kind = Unsupported if isinstance(error, NoKernel) else type(error)
+    kind = Unsupported if isinstance(error, NoKernel) or "fallback to CPU EP" in message else type(error)
     return Outcome(error=kind(message), stage=stage)
-
-
-def _opened(exported: Exported | Outcome) -> Callable[..., Outcome]:
-    if isinstance(exported, Outcome):
-        return lambda *inputs: exported
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    try:
-        session = onnxruntime.InferenceSession(exported.model.SerializeToString(), options, ["CPUExecutionProvider"])
-    except Exception as error:
-        failure = _failed(error, "session")
-        return lambda *inputs: failure
-    return partial(_run, session, exported)
 
 
 def _run(session: onnxruntime.InferenceSession, exported: Exported, *inputs: Tensor) -> Outcome:
@@ -99,8 +107,7 @@ def _run(session: onnxruntime.InferenceSession, exported: Exported, *inputs: Ten
         session.run_with_iobinding(binding)
     except Exception as error:
         return _failed(error, "run")
-    results = map(_to_torch, binding.get_outputs())
-    return Outcome([_paired(r) if is_complex else r for r, is_complex in zip(results, exported.complex, strict=True)])
+    return Outcome(exported.paired(map(_to_torch, binding.get_outputs())))
 
 
 _EMPTY_BACKING = torch.zeros(1)
@@ -109,9 +116,3 @@ _EMPTY_BACKING = torch.zeros(1)
 
 def _to_torch(value: onnxruntime.OrtValue) -> Tensor:
     return tensor_at(value.data_ptr(), value.shape(), torch_dtype(dt.lookup(value.data_type())))
-
-
-def _paired(tensor: Tensor) -> Tensor:
-    """As complex numbers, if it has the form of some; else as it is, to be judged wrong."""
-    is_pairs = tensor.shape[-1:] == (2,) and tensor.dtype in (torch.float16, torch.float32, torch.float64)
-    return torch.view_as_complex(tensor) if is_pairs else tensor

@@ -1,0 +1,98 @@
+"""TorchScript through `torch.jit.trace`, alone and with oneDNN Graph's fuser. Built on some of its private names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import DataDependentOutputException
+
+from dtconform.conformance.backend import Backend, Outcome, Program, Promises, Runner, Unsupported, each_alone
+from dtconform.conformance.backends.standalone import source_of
+from dtconform.conformance.torch_private import call_on_fakes
+from dtconform.opdb.case import Case
+
+_REFUSAL = (
+    r"[Tt]racing .* (is|are) not supported|not supported (in|by|for) (the )?(JIT )?trac|unsupported .* JIT tracer"
+)
+
+
+def trace(fn: Callable[..., Any], inputs: Sequence[Tensor]) -> Any:
+    torch._C._jit_set_autocast_mode(False)  # the tracer has recorded eager's own casts
+    module = type("Model", (torch.nn.Module,), {"forward": lambda self, *inputs: fn(*inputs)})()
+    return torch.jit.trace(module.eval(), tuple(inputs), check_trace=False)
+
+
+def trace_for_fusion(fn: Callable[..., Any], inputs: Sequence[Tensor]) -> Any:
+    torch.jit.enable_onednn_fusion(True)
+    return torch.jit.freeze(trace(fn, inputs))
+
+
+class TorchScript(Backend):
+    name = "torchscript"
+    # Tracing runs eager, so no invalid call gets past it.
+    promises = Promises(rejects_invalid=False)
+    pack_size = 256
+    warm_up_calls = 2
+    compiler = staticmethod(trace)
+
+    def version(self) -> str:
+        return f"torch {torch.__version__}"
+
+    def prepare(self) -> None:
+        self.screen(example := Program(lambda x: (x + 1,), (torch.ones(2),)))
+        call_on_fakes(example.fn, example.inputs)
+
+    def screen(self, program: Program) -> Outcome | None:
+        error = program.case and Outcome.of(call_on_fakes, program.fn, program.inputs).error
+        if isinstance(error, DataDependentOutputException):
+            return Outcome(error=Unsupported("a trace would keep a value of its example as a constant"), stage="trace")
+        return None
+
+    def compile(self, pack: Sequence[Program]) -> Runner:
+        return each_alone([self._traced(program) for program in pack])
+
+    def _traced(self, program: Program) -> Callable[..., Outcome]:
+        try:
+            module, calls = self.compiler(program.fn, program.inputs), count()
+        except Exception as error:
+            failure = Outcome(error=Unsupported(error) if re.search(_REFUSAL, str(error)) else error, stage="trace")
+            return lambda *inputs: failure
+
+        def run(*inputs: Tensor) -> Outcome:
+            outcome, warm = Outcome.of(module, *inputs), next(calls) >= self.warm_up_calls
+            return outcome if outcome.error or not warm else Outcome(outcome.outputs, taken=self._was_optimised())
+
+        return run
+
+    def _was_optimised(self) -> bool:
+        return True
+
+    def script(self, case: Case) -> str:
+        return f"""\
+{source_of(*dict.fromkeys([trace, self.compiler]))}
+traced = {{}}
+
+def run(fn, *inputs):
+    if fn not in traced:
+        traced[fn] = {self.compiler.__name__}(fn, inputs)
+    return traced[fn](*inputs)
+"""
+
+
+class OneDnn(TorchScript):
+    name = "onednn"
+    promises = Promises(rejects_invalid=False, gradients=False)
+    compiler = staticmethod(trace_for_fusion)
+
+    def prepare(self) -> None:
+        if not torch.backends.mkldnn.is_available():
+            raise Unsupported(f"torch {torch.__version__} was built without oneDNN")
+        super().prepare()
+
+    def _was_optimised(self) -> bool:
+        return "prim::oneDNNFusionGroup" in str(torch.jit.last_executed_optimized_graph())
