@@ -197,6 +197,10 @@ class CaseEvidence(DrawEvidence):
         return self._case.op.inputs.terms([spec.shape for spec in self._case.tensors], self._case.arguments)
 
     @property
+    def _accumulator(self) -> DType:
+        return self._computed if self._case.op.rounds_each_step else compute_type(self._computed)
+
+    @property
     def _coarsest(self) -> DType:
         """An op that does not promote its operands may work on each in that operand's own compute type."""
         own = [o.dtype for o in self._case.typed.promoted if o.dtype.inexact] * self._case.op.mixed_precision
@@ -205,7 +209,8 @@ class CaseEvidence(DrawEvidence):
     def deviations(self, step: float | None) -> Iterator[Results]:
         if step is None and self._sums_small_integers():
             return
-        rng, size = np.random.default_rng(0), step or rule.probe_step(self._coarsest, self._terms)
+        rng = np.random.default_rng(0)
+        size = step or max(rule.probe_step(self._coarsest, self._terms), self._accumulator.unit_roundoff)
         for probe in range(rule.PROBES):
             values = self._map(lambda array: rule.perturb(array, size, probe, rng))  # noqa: B023
             with suppress(RuntimeError):  # a probe may leave the op's domain
@@ -218,7 +223,7 @@ class CaseEvidence(DrawEvidence):
         bound = (self._terms + 1) * math.prod(max(1.0, largest_finite([array])) for array in arrays)
         whole = all(np.array_equal(array, np.round(array)) for array in arrays)
         # The factor leaves room for integer scale arguments.
-        return whole and 8 * bound * compute_type(self._computed).unit_roundoff < 1
+        return whole and 8 * bound * self._accumulator.unit_roundoff < 1
 
     @property
     def _factors(self) -> list[float]:
@@ -242,7 +247,7 @@ class CaseEvidence(DrawEvidence):
         beyond: Any = False
         if accuracy.accumulates:
             large = self._map(rule.at_least_one)
-            beyond = ~np.isfinite(self._evaluate(large, computing)[index])
+            beyond = ~(np.abs(self._evaluate(large, computing)[index]) <= self._accumulator.max)
             if "dtype" in self._case.arguments and self._computed.real.bits == 16:
                 # Probes start from the rounded operands, and tell nothing about those that are kept wide.
                 beyond = beyond | (largest_finite(v for v in self._given if v is not None) > self._computed.max)
@@ -254,7 +259,7 @@ class CaseEvidence(DrawEvidence):
             beyond = beyond | rule.squares_out_of_range(largest, self._terms, self.wide[index], computing)
         if accuracy is Accuracy.MULTIPLYING:
             small = self._map(rule.at_most_one)
-            beyond = beyond | (np.abs(self._evaluate(small, computing)[index]) < computing.smallest_normal)
+            beyond = beyond | (np.abs(self._evaluate(small, computing)[index]) < self._accumulator.smallest_normal)
         if self._computed.category is Category.COMPLEX:
             # Complex arithmetic on infinities and NaNs has no agreed results.
             odd = [~np.isfinite(values) for values in self._promoted if values is not None]

@@ -43,11 +43,3 @@ def construct(name: str, kind: Callable[..., Any], arguments: tuple[Any, ...], o
         for key in options.keys() - known:
             raise unknown_name("option", key, known, f"{name} takes {', '.join(known) or 'none'}.")
     return kind(*arguments, **options)
-
-
-def one_of(option: str, value: Any, choices: dict[str, Any]) -> Any:
-    """What an option's value stands for, in any letter case."""
-    for name, meaning in choices.items():
-        if name.lower() == str(value).lower():
-            return meaning
-    raise unknown_name(option, str(value), choices, f"It is one of {', '.join(choices)}.")

@@ -7,19 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dtconform.conformance.backend import Unsupported
+from dtconform.reference.calls import KINDS
 
-_KINDS_WORST_FIRST = (
-    "crash",
-    "timeout",
-    "error",
-    "dtype",
-    "shape",
-    "mutation",
-    "value",
-    "alias",
-    "layout",
-    "accepts-invalid",
-)
 _STATUSES_WORST_FIRST = ("mismatch", "not-run", "unsupported", "fallback", "by-design", "inconclusive", "pass")
 
 ZERO_SIGN = "wrong sign of zero"
@@ -51,7 +40,7 @@ class Verdict:
     def rank(self) -> tuple[int, int, int]:
         """Lower is worse."""
         mild = _MILD_SYMPTOMS.index(self.symptom) + 1 if self.symptom in _MILD_SYMPTOMS else 0
-        return (_STATUSES_WORST_FIRST.index(self.status), mild, _KINDS_WORST_FIRST.index(self.kind) if self.kind else 0)
+        return (_STATUSES_WORST_FIRST.index(self.status), mild, KINDS.index(self.kind) if self.kind else 0)
 
     def same_fault(self, other: Verdict) -> bool:
         return self.status == "mismatch" and (self.kind, self.rank) == (other.kind, other.rank)

@@ -46,6 +46,8 @@ class Op:
     """Whether Python scalars and 0-d operands may enter in the compute type, unrounded."""
     mixed_precision: bool = False
     """Whether every operand enters unrounded, as float32 weights do beside a 16-bit input."""
+    rounds_each_step: bool = False
+    """Whether partial results are stored in the result's dtype, as those of an atomic addition are."""
     widens: bool = True
     """False where a wider dtype gives another answer, as for `nextafter`. Eager is then the only reference."""
     exact_with: str | None = None

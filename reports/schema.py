@@ -14,8 +14,6 @@ JUDGED = ("pass", "mismatch", "xfail", "xpass", "by-design", "inconclusive")
 """The statuses of cases that the back end really ran."""
 FAILED = ("mismatch", "xfail")
 DECLINED = ("unsupported", "fallback")
-KINDS = ("crash", "timeout", "error", "dtype", "shape", "mutation", "value", "alias", "layout", "accepts-invalid")
-"""Worst first."""
 
 
 class Confirmed(StrEnum):

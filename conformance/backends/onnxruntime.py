@@ -17,7 +17,7 @@ from dtconform.conformance.backends.dense import dense, tensor_at
 from dtconform.conformance.backends.onnx_export import Exported, OnnxBackend, export_pack
 from dtconform.conformance.backends.standalone import source_of
 from dtconform.conformance.backends.torch_export import export
-from dtconform.conformance.options import one_of
+from dtconform.conformance.toml_input import one_of
 from dtconform.opdb.case import Case
 from dtconform.opdb.sizes import dynamic_dims
 from dtconform.opdb.tensors import our_dtype, torch_dtype
@@ -41,8 +41,8 @@ class OnnxRuntime(OnnxBackend):
     pack_size = 512
 
     def __init__(self, *, provider: str = "CPUExecutionProvider", optimization: str = "all") -> None:
-        self._provider = one_of("provider", provider, {name: name for name in onnxruntime.get_available_providers()})
-        self._level = one_of("optimization", optimization, _LEVELS)
+        self._provider = one_of("provider", str(provider), onnxruntime.get_available_providers())
+        self._level = _LEVELS[one_of("optimization", str(optimization), _LEVELS)]
 
     def version(self) -> str:
         return str(onnxruntime.__version__)
@@ -78,7 +78,8 @@ def run(fn, *inputs):
     if fn not in exported:
         exported[fn] = torch.onnx.export(export(fn, inputs, {dynamic_dims(case)}), dynamo=True, verbose=False)
     program = exported[fn]
-    program.initialize_inference_session(lambda _: open_session(program.model_proto, {self._provider!r}, {self._level!r}))
+    session = open_session(program.model_proto, {self._provider!r}, {self._level!r})
+    program.initialize_inference_session(lambda model: session)
     results = program(*inputs)  # runs on ONNX Runtime
     traced = program.exported_program.graph.output_node().args[0][-len(results):]
     results = [torch.view_as_complex(r) if t.meta["val"].is_complex() else r for r, t in zip(results, traced)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -44,8 +45,7 @@ class TorchScript(Backend):
         return f"torch {torch.__version__}"
 
     def prepare(self) -> None:
-        self.screen(example := Program(lambda x: (x + 1,), (torch.ones(2),)))
-        call_on_fakes(example.fn, example.inputs)
+        call_on_fakes(torch.neg, [torch.ones(2)])  # loads what the screen needs
 
     def screen(self, program: Program) -> Outcome | None:
         error = program.case and Outcome.of(call_on_fakes, program.fn, program.inputs).error
@@ -65,7 +65,11 @@ class TorchScript(Backend):
 
         def run(*inputs: Tensor) -> Outcome:
             outcome, warm = Outcome.of(module, *inputs), next(calls) >= self.warm_up_calls
-            return outcome if outcome.error or not warm else Outcome(outcome.outputs, taken=self._was_optimised())
+            if outcome.error:
+                # The interpreter puts a traceback of its own before the cause.
+                cause = str(outcome.error).strip().rpartition("\nRuntimeError: ")[2]
+                return replace(outcome, error=RuntimeError(cause))
+            return replace(outcome, taken=not warm or self._was_optimised())
 
         return run
 

@@ -19,8 +19,8 @@ from dtconform.conformance.selection import find_ops
 from dtconform.conformance.settings import PROFILES, Scope
 from dtconform.conformance.toml_input import keyed, one_of, plain, text, texts
 from dtconform.opdb.registry import find_op
+from dtconform.reference.calls import KINDS
 from dtconform.reference.errors import UsageError, unknown_name
-from dtconform.reports.schema import KINDS
 
 XFAIL, SKIP, UNSUPPORTED, CHECKED = "xfail", "skip", "unsupported", "checked"
 SECTIONS = (XFAIL, SKIP, UNSUPPORTED, CHECKED)

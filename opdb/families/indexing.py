@@ -69,7 +69,14 @@ def combining(function: Callable[..., Any], places: Places, accuracy: Accuracy, 
     """An op that combines all that is written to one place, in any order."""
     domain = together(indices(1), _small_integer_means)
     return writing(
-        function, places, accuracy=accuracy, terms=_collisions, domain=domain, recipes=tuple(RECIPES), **facts
+        function,
+        places,
+        accuracy=accuracy,
+        rounds_each_step=True,
+        terms=_collisions,
+        domain=domain,
+        recipes=tuple(RECIPES),
+        **facts,
     )
 
 

@@ -111,6 +111,7 @@ OPS = (
         accuracy=SUMMING,
         terms=lambda shapes, arguments: shapes[1][0],
         domain=put_indices,
+        rounds_each_step=True,
         recipes=tuple(RECIPES),
     ),
     moved(

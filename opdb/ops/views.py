@@ -79,7 +79,7 @@ OPS = (
     ),
     # It never grows, not even at a smaller batch, since new elements are uninitialised.
     moved(
-        torch.Tensor.resize_,
+        torch.ops.aten.resize_,
         g((2, 37), size=(37, 2)),
         g((2, 3, 19), size=(37,)),
         g(IMAGE, size=(2, 3, 5, 7)),
