@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,13 +23,22 @@ _MOST_DEFAULT_JOBS = 8
 """Each worker takes about half a gigabyte."""
 
 
+def _between_commas(text: str) -> list[str]:
+    """Those within brackets do not count."""
+    parts: list[str] = []
+    for piece in text.split(","):
+        if parts and parts[-1].count("[") > parts[-1].count("]"):
+            parts[-1] += f",{piece}"
+        else:
+            parts.append(piece)
+    return parts
+
+
 def _several(given: Any) -> list[Any]:
-    """One item or many, where text may also list names with commas. Those within brackets do not count."""
+    """One item or many, where text may also list names with commas."""
     items = given if isinstance(given, list | tuple | set | frozenset) else [] if given is None else [given]
     return [
-        part
-        for item in items
-        for part in (map(str.strip, re.split(r",(?![^\[]*\])", item)) if isinstance(item, str) else [item])
+        part for item in items for part in (map(str.strip, _between_commas(item)) if isinstance(item, str) else [item])
     ]
 
 

@@ -3,7 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from rich.progress import Progress
+
 from dtconform.conformance.backend import Backend, Outcome, Promises, each_alone
+from dtconform.conformance.engine import refs_of, run_subjects
+from dtconform.conformance.settings import Settings
 from dtconform.conformance.subjects import CaseSubject, FunctionSubject
 from dtconform.conformance.trial import run_trial
 from dtconform.opdb.case import Case
@@ -33,6 +37,11 @@ def case(op, *operands, **arguments):
     if "dtype" in arguments:
         arguments["dtype"] = lookup(arguments["dtype"])
     return Case(find_op(op), operands, arguments)
+
+
+def run_cases(cases, *backends, shrink=False):
+    settings = Settings.of(backends=backends, jobs=1, shrink=shrink, shrink_budget=10)
+    return run_subjects(list(map(CaseSubject, cases)), refs_of(settings), settings, Progress(disable=True))
 
 
 class Stand(Backend):

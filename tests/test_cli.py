@@ -70,7 +70,9 @@ def test_the_stored_run_and_the_summary_add_up(faulty_run):
     *counts, total = map(int, re.search(r"^unruly:faulty +([\d ]+)$", done.stdout, re.MULTILINE)[1].split())
     assert sum(counts) == total == len(table)
     assert {"format_version", "selection", "seed", "versions", "cpu", "gpu"} <= set(results.info)
-    assert set(PLANTED.items()) <= set(zip(results.findings["op"], results.findings["kind"], strict=True))
+    # Changing an input that requires a gradient raises.
+    found = set(zip(results.findings["op"], results.findings["kind"], strict=True))
+    assert found == {*PLANTED.items(), ("neg", "error")}
 
 
 @pytest.mark.parametrize("op", PLANTED)

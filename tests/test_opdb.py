@@ -1,4 +1,3 @@
-import runpy
 from itertools import product
 from operator import attrgetter
 
@@ -113,9 +112,8 @@ def test_every_core_aten_op_is_reached():
 
 
 def test_the_generated_lists_are_current():
-    generated = runpy.run_path(str(ROOT / "docs/generate_ops.py"))["GENERATED"]
-    for path, content in generated.items():
-        assert path.read_text() == content(), "run docs/generate_ops.py"
+    ran = run_python(ROOT, "docs/generate.py", "--check")
+    assert ran.returncode == 0, ran.stderr
 
 
 def test_full_has_every_ordered_pair_in_every_form():

@@ -5,14 +5,10 @@ from itertools import product
 
 import pytest
 import torch
-from helpers import run_python
-from rich.progress import Progress
+from helpers import run_cases, run_python
 
 import dtconform
-from dtconform.conformance.engine import refs_of, run_subjects
 from dtconform.conformance.repro import reproduce
-from dtconform.conformance.settings import Settings
-from dtconform.conformance.subjects import CaseSubject
 from dtconform.opdb.case import Case
 from dtconform.opdb.draws import draws
 from dtconform.opdb.profiles import fixed_cases
@@ -34,11 +30,6 @@ def some(name, wanted, most=3):
     cases = [case for case in full(name) if wanted(case)][:most]
     assert cases
     return cases
-
-
-def run_cases(cases, *backends, shrink=False):
-    settings = Settings.of(backends=backends, jobs=1, shrink=shrink, shrink_budget=10)
-    return run_subjects(list(map(CaseSubject, cases)), refs_of(settings), settings, Progress(disable=True))
 
 
 def test_every_form_mode_and_chain_is_derived_and_shows_in_the_call():
