@@ -9,6 +9,7 @@ from helpers import ROOT, case, run_cases, run_python, tensor
 
 import dtconform
 from dtconform.conformance.backends.command import Command
+from dtconform.conformance.backends.onnx_export import export_pack
 from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.options import split_options
 from dtconform.conformance.repro import reproduce
@@ -17,6 +18,8 @@ from dtconform.conformance.subjects import FunctionSubject
 from dtconform.conformance.trial import run_trial
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+SCALAR_CODE = "inductor[cpp.simdlen=1]"
 
 
 def test_options_are_literals_or_text_and_may_hold_commas():
@@ -45,21 +48,21 @@ def test_a_wrong_option_names_its_cause(spelling, complaint):
         BackendRef.of(spelling).make()
 
 
-@pytest.mark.parametrize(
-    ("faulty", "plain", "changed"),
-    [
-        # Only the optimiser drops `+ 0`, and only vector code has lanes to mask.
-        (case("add", tensor("f32", 37), 0.0), "onnxruntime", "onnxruntime[optimization=none]"),
-        (case("amin", tensor("u8", 67)), "inductor", "inductor[cpp.simdlen=1]"),
-    ],
-    ids=["onnxruntime", "inductor"],
-)
-def test_two_configurations_are_compared_in_one_run(faulty, plain, changed):
-    table = run_cases([faulty, case("neg", tensor("f32", 37))], plain, changed).table
+def test_two_configurations_are_compared_in_one_run():
+    # Only vector code has the lanes that this fault forgets to mask.
+    table = run_cases([case("amin", tensor("u8", 67)), case("neg", tensor("f32", 37))], "inductor", SCALAR_CODE).table
     assert table[["backend", "status"]].values.tolist() == [
-        *([plain, "mismatch"], [plain, "pass"]),
-        *([changed, "pass"], [changed, "pass"]),
+        *(["inductor", "mismatch"], ["inductor", "pass"]),
+        *([SCALAR_CODE, "pass"], [SCALAR_CODE, "pass"]),
     ]
+
+
+def test_onnx_runtime_gets_its_options_in_a_run_and_in_a_script():
+    backend = BackendRef.of("onnxruntime[optimization=None]").make()
+    (exported,) = export_pack([dtconform.Program(lambda x: (-x,), (torch.ones(2),))])
+    session = backend._opened(exported).args[0]
+    assert session.get_session_options().graph_optimization_level.name == "ORT_DISABLE_ALL"
+    assert "'CPUExecutionProvider', 'DISABLE_ALL')" in backend.script(case("neg", tensor("f32", 2)))
 
 
 PROGRAM = shlex.join([sys.executable, str(ROOT / "examples/onnx_program.py")])
