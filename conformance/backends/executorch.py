@@ -1,4 +1,4 @@
-"""ExecuTorch's own kernels, or its XNNPACK delegate. Uses the private name of its decomposition table."""
+"""ExecuTorch's own kernels, or its XNNPACK delegate. Built on two of its private names."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from unittest.mock import patch
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir.tracer import _default_decomposition_table
+from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
 from executorch.runtime import Runtime
 from torch import Tensor
 from torch.export import ExportedProgram
@@ -49,6 +50,7 @@ def with_log(call: Callable[..., Any], *arguments: Any) -> Any:
 
 class Method:
     def __init__(self, emitted: exir.ExecutorchProgramManager) -> None:
+        _unsafe_reset_threadpool(1)
         self.delegated = bool(emitted.executorch_program.execution_plan[0].delegates)
         self.program = Runtime.get().load_program(emitted.buffer)
         self.method = with_log(self.program.load_method, "forward")

@@ -12,6 +12,7 @@ from functools import partial
 
 import openvino as ov
 import torch
+from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
 from openvino.frontend.pytorch.utils import pt_to_ov_type_map
 from torch import Tensor
 from torch.export import ExportedProgram
@@ -27,14 +28,14 @@ TYPES = {
 }
 
 
-def convert(program: ExportedProgram) -> ov.Model:
+def convert(program: ExportedProgram) -> tuple[ov.Model, list[int]]:
+    """Also gives the place of each input that the model kept."""
     names = program.graph_signature.user_inputs
-    examples = [node.meta["val"] for node in program.graph.nodes if node.name in names]
-    if lacking := {example.dtype for example in examples} - TYPES.keys():
+    if lacking := {node.meta["val"].dtype for node in program.graph.nodes if node.name in names} - TYPES.keys():
         raise NotImplementedError(f"an exported program's input cannot be {lacking.pop()}")
     # It would otherwise make every dimension dynamic, which many of its kernels refuse.
-    shapes = [[size if isinstance(size, int) else -1 for size in example.shape] for example in examples]
-    return ov.convert_model(program, input=list(map(ov.PartialShape, shapes)))
+    model = ov.convert_model(TorchFXPythonDecoder.from_exported_program(program, dynamic_shapes=False))
+    return model, [place for port in model.inputs for place, name in enumerate(names) if name in port.names]
 
 
 def to_openvino(tensor: Tensor) -> ov.Tensor:
@@ -49,11 +50,12 @@ def to_torch(tensor: ov.Tensor) -> Tensor:
 
 
 class Request:
-    def __init__(self, model: ov.Model, config: dict[str, str]) -> None:
+    def __init__(self, converted: tuple[ov.Model, list[int]], config: dict[str, str]) -> None:
+        model, self.places = converted
         self.request = CORE.compile_model(model, "CPU", config).create_infer_request()
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
-        self.request.infer(list(map(to_openvino, inputs)), share_outputs=True)
+        self.request.infer([to_openvino(inputs[place]) for place in self.places], share_outputs=True)
         return list(map(to_torch, self.request.output_tensors))
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -44,6 +44,14 @@ def export(
     return program if table is None else program.run_decompositions(table)
 
 
+@contextmanager
+def _before_any_compiler() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise StageError(Outcome(error=error, stage=EXPORT, taken=False)) from None
+
+
 def export_together(
     pack: Sequence[Program], table: Decompositions = None, channels_last: bool = False
 ) -> tuple[ExportedProgram, list[int]]:
@@ -56,13 +64,12 @@ def export_together(
         return results
 
     # A graph may rely on its examples' strides, so they are those that it will be run with.
-    inputs = [dense(tensor, channels_last) for member in pack for tensor in member.inputs]
+    # They are copies, since one tensor given twice would become one input.
+    inputs = [dense(tensor, channels_last).clone() for member in pack for tensor in member.inputs]
     starts = zip(pack, spans(pack), strict=True)
     dynamic = [(start + place, dim) for member, (start, _) in starts for place, dim in dynamic_dims(member.case)]
-    try:
+    with _before_any_compiler():
         return export(counted, inputs, dynamic, table), counts
-    except Exception as error:
-        raise StageError(Outcome(error=error, stage=EXPORT, taken=False)) from None
 
 
 def export_each(pack: Sequence[Program], table: Decompositions, channels_last: bool) -> list[ExportedProgram]:
@@ -75,7 +82,8 @@ def export_each(pack: Sequence[Program], table: Decompositions, channels_last: b
     ends = [
         [*inputs[start:end], *islice(outputs, count)] for (start, end), count in zip(spans(pack), counts, strict=True)
     ]
-    return [_cut(whole, _connected([nodes[name] for name in names])) for names in ends]
+    with _before_any_compiler():
+        return [_cut(whole, _connected([nodes[name] for name in names])) for names in ends]
 
 
 def _connected(pending: list[Node]) -> set[Node]:
@@ -102,7 +110,8 @@ def _cut(whole: ExportedProgram, nodes: set[Node]) -> ExportedProgram:
     arguments, results = tree_structure((signature.user_inputs, {})), tree_structure(signature.user_outputs)
     call = ModuleCallEntry("", ModuleCallSignature([], [], arguments, results))
     constants = {spec.target: whole.constants[spec.target] for spec in inputs if spec.target in whole.constants}
-    return ExportedProgram(whole.graph_module, graph, signature, {}, whole.range_constraints, [call], None, constants)
+    root, ranges = whole.graph_module, whole.range_constraints
+    return ExportedProgram(root, graph, signature, {}, ranges, [call], None, constants, verifiers=whole.verifiers)
 
 
 def check_sizes(program: ExportedProgram, inputs: Sequence[Tensor]) -> None:
