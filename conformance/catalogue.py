@@ -28,6 +28,11 @@ BUILT_IN: dict[str, tuple[str, tuple[str, ...], str]] = {
     "inductor-cuda": ("inductor:Inductor", ("cuda",), ""),
     "onnxruntime": ("onnxruntime:OnnxRuntime", (), "onnx"),
     "jax": ("jax:Jax", (), "jax"),
+    "torch-mlir": ("torch_mlir:TorchMlir", (), "torch-mlir"),
+    "iree": ("iree:Iree", (), "iree"),
+    "openvino": ("openvino:OpenVino", (), "openvino"),
+    "tvm": ("tvm:Tvm", (), "tvm"),
+    "executorch": ("executorch:ExecuTorch", (), "executorch"),
 }
 
 BackendLike = str | Backend | type[Backend] | Callable[..., Any]
