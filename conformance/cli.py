@@ -66,7 +66,7 @@ for _command in COMMANDS:
 @click.option("--examples", type=int, metavar="N", help="Add N hypothesis-drawn cases for each op.")
 @click.option("--seed", type=int, metavar="N", help="The seed of those cases.")
 @click.option("--jobs", type=int, metavar="N", help="Worker processes.  [default: one a core, at most 8]")
-@click.option("--timeout", type=float, metavar="S", help="Seconds to compile and run one pack.  [default: 60]")
+@click.option("--timeout", type=float, metavar="S", help="Seconds to compile and run up to 64 cases.  [default: 60]")
 @click.option("--pack/--no-pack", default=None, help="Compile many cases together, or each alone.  [default: pack]")
 @click.option("--shrink/--no-shrink", default=None, help="Confirm and shrink findings.  [default: shrink]")
 @click.option("--shrink-budget", type=float, metavar="S", help="Seconds for both, in the whole run.  [default: 60]")
