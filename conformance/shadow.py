@@ -89,6 +89,11 @@ def run_shadowed(fn: Callable[..., Sequence[Tensor]], tensors: Sequence[Tensor],
     )
 
 
+def _made(result: Any, written: Sequence[Any]) -> list[Tensor]:
+    """What an op returns, then what it only writes to, as batch norm does its running statistics."""
+    return list({id(leaf): leaf for leaf in (*tree_leaves(result), *written) if isinstance(leaf, Tensor)}.values())
+
+
 def _is_inexact(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
@@ -134,9 +139,8 @@ class _Shadowing(TorchDispatchMode):
         operands = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
         inherited = [self.shadow(tensor).accuracy for tensor in operands]
         result = op(*args, **kwargs)
-        reals = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
+        reals = _made(result, written := written_arguments(op, args, kwargs))
         storages = [tensor.untyped_storage() for tensor in operands]
-        written = written_arguments(op, args, kwargs)
         only_views = not written and all(any(r.untyped_storage() is s for s in storages) for r in reals)
         if only_views or torch.Tag.inplace_view in op.tags:
             return result
@@ -176,7 +180,7 @@ class _Shadowing(TorchDispatchMode):
             args = (args[0], torch.tensor(args[1], dtype=torch.complex128).to(common).item())
         args, kwargs = tree_map_only(torch.dtype, self._working, tree_map_only(Tensor, operand, (args, kwargs)))
         try:
-            computed = [leaf for leaf in tree_leaves(op(*args, **kwargs)) if isinstance(leaf, Tensor)]
+            computed = _made(op(*args, **kwargs), written_arguments(op, args, kwargs))
         except (RuntimeError, IndexError):
             return reals  # no kernel at this width
         return computed if [c.shape for c in computed] == [r.shape for r in reals] else reals

@@ -20,7 +20,9 @@ from dtconform.conformance.transport import Parcel
 from dtconform.opdb.case import Case, Scalar
 from dtconform.opdb.draws import Draw, draws
 from dtconform.opdb.sizes import sized_like
-from dtconform.opdb.tensors import TensorSpec, to_array
+from dtconform.opdb.tensors import TensorSpec, our_dtype, to_array
+from dtconform.reference.calls import AUTOCAST_BFLOAT16
+from dtconform.reference.dtypes import BFLOAT16
 from dtconform.reference.errors import UsageError
 
 
@@ -75,7 +77,10 @@ class CaseSubject(Subject):
 
     def evidence(self, tensors: Sequence[Tensor], eager: Sequence[Tensor]) -> DrawEvidence:
         if not self.case.follows_rules:
-            return super().evidence(tensors, eager)
+            narrow = [our_dtype(t.dtype) for t in (*tensors, *eager) if t.dtype in (torch.float16, torch.bfloat16)]
+            narrow += [BFLOAT16] * (self.mode == AUTOCAST_BFLOAT16)
+            step = max(d.unit_roundoff for d in narrow) if narrow and self.case.op.rounds_each_step else None
+            return TracedEvidence(self.function(), tensors, eager, step)
         if self.case.declared_valid:
             case = sized_like(self.case, tensors).functional
             return CaseEvidence(case, tensors[: len(case.tensors)], eager)

@@ -24,13 +24,20 @@ _SINGLE = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 
 
 class TracedEvidence(DrawEvidence):
-    def __init__(self, fn: Callable[..., Sequence[Tensor]], tensors: Sequence[Tensor], eager: Sequence[Tensor]):
+    def __init__(
+        self,
+        fn: Callable[..., Sequence[Tensor]],
+        tensors: Sequence[Tensor],
+        eager: Sequence[Tensor],
+        step: float | None = None,
+    ):
+        """`step` is how far probes move each op's operands, if not by the rule's amount."""
         super().__init__(tensors, eager)
-        self._fn = fn
+        self._fn, self._step = fn, step
         self._rounded: dict[int, Results] = {}
 
     def on(self, tensors: Sequence[Tensor]) -> TracedEvidence:
-        return TracedEvidence(self._fn, tensors, self._eager)
+        return TracedEvidence(self._fn, tensors, self._eager, self._step)
 
     def _run(self, reading: Reading) -> Results:
         return run_shadowed(self._fn, self.tensors, reading).results
@@ -78,7 +85,7 @@ class TracedEvidence(DrawEvidence):
     def deviations(self, step: float | None) -> Iterator[Results]:
         for probe in range(rule.PROBES):
             for end in sorted({0, len(self._roundings) - 1}):
-                reading = Reading(wide=False, rounded=self._roundings[end], probe=probe, step=step)
+                reading = Reading(wide=False, rounded=self._roundings[end], probe=probe, step=step or self._step)
                 yield differences(self._run(reading), self._rounding(end))
         if self._wide.sites > _MOST_SITES:
             yield from (differences(sampled, self.wide) for sampled in self.other_wides(False))

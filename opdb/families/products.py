@@ -106,4 +106,6 @@ def convolution(function: Callable[..., Any], rank: int, transposed: bool = Fals
     )
     inputs = Inputs(forms=OPTIONAL_BIAS, usual=usual, edges=edges, terms=terms, resizable=False)
     # A kernel may multiply the zeros of padding by a weight, or skip them.
-    return _product_op(function, inputs, layout=CONVOLVED, domain=each_of(finite, 1), **facts)
+    # A transposed convolution scatters its products.
+    facts = {"domain": each_of(finite, 1), "rounds_each_step": transposed, **facts}
+    return _product_op(function, inputs, layout=CONVOLVED, **facts)

@@ -95,5 +95,5 @@ OPS = (
         recipes=MOVED,
     ),
     _patching(F.unfold, _image, accuracy=Accuracy.EXACT, recipes=MOVED, name="unfold"),
-    _patching(F.fold, _columns, accuracy=Accuracy.SUMMING),
+    _patching(F.fold, _columns, accuracy=Accuracy.SUMMING, rounds_each_step=True),
 )
