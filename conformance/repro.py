@@ -122,7 +122,9 @@ def _script(case: Case, row: Row, run: str, info: Mapping[str, Any]) -> str:
     parts.append(_inputs_source("inputs", case, witness.get("recipe", example), backend["device"]))
     if case.mode == BACKWARD:
         parts.append(_WITH_GRADIENTS)
-    if earlier := int(witness.get("earlier calls", case.mode == DYNAMIC)):
+    # A compiler may keep a size or a value of the inputs that it was compiled with.
+    drawn = row["kind"] == "value" and case.values is None and witness.get("recipe", example) != example
+    if earlier := int(witness.get("earlier calls", drawn or case.mode == DYNAMIC)):
         parts.append(_inputs_source("example", case, example, backend["device"]))
         parts.append(f"for _ in range({earlier}):  # it is compiled on these\n    run(fn, *example())\n")
     body = "\n".join([*parts, _check_source(case, row, witness, info)])
