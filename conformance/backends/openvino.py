@@ -28,14 +28,12 @@ TYPES = {
 }
 
 
-def convert(program: ExportedProgram) -> tuple[ov.Model, list[int]]:
-    """Also gives the place of each input that the model kept."""
+def convert(program: ExportedProgram) -> ov.Model:
     names = program.graph_signature.user_inputs
     if lacking := {node.meta["val"].dtype for node in program.graph.nodes if node.name in names} - TYPES.keys():
         raise NotImplementedError(f"an exported program's input cannot be {lacking.pop()}")
     # It would otherwise make every dimension dynamic, which many of its kernels refuse.
-    model = ov.convert_model(TorchFXPythonDecoder.from_exported_program(program, dynamic_shapes=False))
-    return model, [place for port in model.inputs for place, name in enumerate(names) if name in port.names]
+    return ov.convert_model(TorchFXPythonDecoder.from_exported_program(program, dynamic_shapes=False))
 
 
 def to_openvino(tensor: Tensor) -> ov.Tensor:
@@ -50,12 +48,13 @@ def to_torch(tensor: ov.Tensor) -> Tensor:
 
 
 class Request:
-    def __init__(self, converted: tuple[ov.Model, list[int]], config: dict[str, str]) -> None:
-        model, self.places = converted
+    def __init__(self, model: ov.Model, config: dict[str, str]) -> None:
         self.request = CORE.compile_model(model, "CPU", config).create_infer_request()
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
-        self.request.infer([to_openvino(inputs[place]) for place in self.places], share_outputs=True)
+        # The front end takes an unused first input for a module's `self`, and drops it.
+        kept = inputs[len(inputs) - len(self.request.model_inputs) :]
+        self.request.infer(list(map(to_openvino, kept)), share_outputs=True)
         return list(map(to_torch, self.request.output_tensors))
 
 
