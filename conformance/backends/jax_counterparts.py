@@ -33,7 +33,7 @@ _OTHER_NAME = {
     "max.default": "max",
     "min.default": "min",
 }
-_IN_NN = {name: name for name in ("sigmoid", "relu", "relu6", "silu", "selu", "mish")} | {
+_IN_NN = {name: name for name in ("sigmoid", "relu", "silu", "selu", "mish")} | {
     "logsigmoid": "log_sigmoid",
     "hardswish": "hard_swish",
     "hardsigmoid": "hard_sigmoid",
@@ -64,6 +64,7 @@ _POINTWISE = {
     "complex": "x, y: jax.lax.complex(x, y)",
     "nan_to_num": "x, **replacements: jnp.nan_to_num(x, **replacements)",
     "gelu": "x, approximate='none': jax.nn.gelu(x, approximate=approximate == 'tanh')",
+    "relu6": "x: refuse('JAX takes its limit as a float') if x.dtype.kind in 'biu' else jax.nn.relu6(x)",
     "elu": "x, alpha=1.0: jax.nn.elu(x, alpha)",
     "celu": "x, alpha=1.0: jax.nn.celu(x, alpha)",
     "leaky_relu": "x, negative_slope=0.01: jax.nn.leaky_relu(x, negative_slope)",
