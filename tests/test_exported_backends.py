@@ -27,6 +27,7 @@ OWN = {
         case("sum", tensor("u8", 4)): "mismatch value",
         case("expm1", F32): "pass",
         case("mul", BF16, BF16): "pass",
+        case("to", tensor("f64", 37), dtype="bf16"): "pass",
         case("matmul", tensor("i8", 2, 3), tensor("i8", 3, 2)): "mismatch crash",
     },
     "iree": {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import re
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -72,12 +73,31 @@ def to_llvm(lowered: Lowered) -> Lowered:
     return module, results
 
 
+def narrowing(source: type, dtype: torch.dtype) -> Any:
+    """A C function whose 16-bit result lies in the low half of a float's register."""
+
+    def narrow(value: float) -> float:
+        return torch.tensor([value, 0.0], dtype=torch.float64).to(dtype).view(torch.float32).item()
+
+    return ctypes.CFUNCTYPE(ctypes.c_float, source)(narrow)
+
+
+# LLVM calls these, and takes them from a runtime library that the wheel lacks.
+BUILTINS = {
+    "__truncdfhf2": narrowing(ctypes.c_double, torch.float16),
+    "__truncdfbf2": narrowing(ctypes.c_double, torch.bfloat16),
+    "__truncsfbf2": narrowing(ctypes.c_float, torch.bfloat16),
+}
+
+
 class Jitted:
     """A memref is passed as words: two addresses, an offset, the sizes and the strides."""
 
     def __init__(self, lowered: Lowered) -> None:
         module, self.results = lowered
         self.engine = ExecutionEngine(module, opt_level=0)
+        for name, function in BUILTINS.items():
+            self.engine.raw_register_runtime(name, ctypes.cast(function, ctypes.c_void_p))
         self.engine.lookup("main")
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
@@ -95,7 +115,7 @@ class Jitted:
 class TorchMlir(StagedCompiler):
     name = distribution = "torch-mlir"
     decompositions = staticmethod(decompositions)
-    refusal = MLIR_REFUSAL
+    refusal = f"{MLIR_REFUSAL}|Unknown function main"  # its code calls something that no library here has
     noise = r"Failure while executing pass pipeline:|error: (?:\S+:\d+:\d+|unknown): |(?s:\n note: .*)"
 
     def __init__(self) -> None:
