@@ -10,7 +10,9 @@ from typing import Any
 
 import click
 
-from dtconform.conformance.dtype_checker.commands import COMMANDS
+from dtconform.conformance import report_commands
+from dtconform.conformance.dtype_checker import commands as checker_commands
+from dtconform.conformance.models import commands as model_commands
 from dtconform.reference.errors import UsageError
 
 _op_option = click.option(
@@ -44,7 +46,7 @@ def main() -> None:
     """Find dtype, layout and value faults in PyTorch and its compilers."""
 
 
-for _command in COMMANDS:
+for _command in (*report_commands.COMMANDS, *model_commands.COMMANDS, *checker_commands.COMMANDS):
     main.add_command(_command)
 
 

@@ -44,7 +44,7 @@ FINDING_COLUMNS = {
     "cases": "int64",
     **_text("dtypes stage call expected actual message confirmed"),
     "shrunk": "bool",
-    **_text("pack case_id case witness"),
+    **_text("pack case_id case witness script"),
 }
 
 

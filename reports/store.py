@@ -74,11 +74,12 @@ def load(folder: str | Path) -> Results:
         if info["format_version"] > FORMAT_VERSION:
             newer = f"format version {info['format_version']}, and this dtconform reads up to {FORMAT_VERSION}"
             raise UsageError(f"the run in {folder} has {newer}; upgrade dtconform")
-        table = pd.read_parquet(folder / RESULTS)
+        table, findings = pd.read_parquet(folder / RESULTS), pd.read_parquet(folder / FINDINGS)
         if info["format_version"] == 1:
             table, info = from_version_1(table), {**info, "format_version": FORMAT_VERSION}
+            findings = findings.assign(script="").astype(FINDING_COLUMNS)
         table = table[list(RESULT_COLUMNS)]
-        findings = pd.read_parquet(folder / FINDINGS, columns=list(FINDING_COLUMNS))
+        findings = findings[list(FINDING_COLUMNS)]
     except UsageError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:

@@ -1,0 +1,5 @@
+"""The commands that check models."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""The commands that read stored runs."""
+
+import click
+
+COMMANDS: list[click.Command] = []
