@@ -12,12 +12,18 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from dtconform.conformance.catalogue import BackendLike
 from dtconform.conformance.engine import conclude, expectations_of, refs_of, run_subjects
+from dtconform.conformance.expectations.document import Document
+from dtconform.conformance.expectations.gate import Gate
+from dtconform.conformance.record import AlreadyWhole, Record
 from dtconform.conformance.selection import import_modules, select_cases
 from dtconform.conformance.settings import Settings
 from dtconform.conformance.subjects import CaseSubject, FunctionSubject
 from dtconform.conformance.workers import Workers
 from dtconform.opdb.case import Case
-from dtconform.reports import store
+from dtconform.reference.errors import UsageError
+from dtconform.reports import schema, store
+from dtconform.reports.findings import group_findings
+from dtconform.reports.journal import Journal
 from dtconform.reports.results import Results
 
 
@@ -44,6 +50,10 @@ def run(
     imports: str | Sequence[str] | None = None,
     expectations: str | Path | None = None,
     update_expectations: bool = False,
+    resume: bool = False,
+    shard: str | tuple[int, int] | None = None,
+    scheduler: str | None = None,
+    replay: str | Path | Sequence[str | Path] | None = None,
     progress: bool = True,
 ) -> Results:
     """Run the database's cases on some back ends, as `dtconform run` does. Nothing is stored without `out`."""
@@ -53,10 +63,33 @@ def run(
 
 
 def run_with(settings: Settings, progress: bool = True) -> Results:
+    if settings.resume and not settings.out:
+        raise UsageError("name the folder of the run to resume, with --out")
     refs, expectations = refs_of(settings), expectations_of(settings)
     subjects = [CaseSubject(case) for case in select_cases(settings)]
-    with store.reserved(settings.out), _progress(progress) as bars:
-        return conclude(run_subjects(subjects, refs, settings, bars, expectations=expectations), settings)
+    with store.reserved(settings.out, settings.resume), _progress(progress) as bars:
+        record = Record(settings.out)
+        try:
+            results = run_subjects(subjects, refs, settings, bars, expectations=expectations, record=record)
+        except AlreadyWhole as whole:
+            results = whole.results
+            if not settings.update_expectations:
+                return results
+        except KeyboardInterrupt:
+            if settings.out and record.is_open:
+                store.save(_so_far(settings.out, settings, expectations), settings.out)
+            raise
+        return conclude(results, settings)
+
+
+def _so_far(folder: Path, settings: Settings, expectations: Document | None) -> Results:
+    results = Journal(folder).results()
+    if not expectations:
+        return results
+    table, remarks = Gate(expectations, results.info, settings.usual).apply(results.table)
+    table, findings = group_findings(table)
+    info = {**results.info, "expectations": {"file": str(expectations.path), "remarks": remarks}}
+    return Results(table, schema.findings_frame(findings), info)
 
 
 @cache

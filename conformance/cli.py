@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -81,6 +82,16 @@ for _command in (*report_commands.COMMANDS, *model_commands.COMMANDS, *checker_c
 )
 @click.option("--update-expectations", is_flag=True, help="Make that file say what this run sees.")
 @click.option("--no-expectations", is_flag=True, help="Ignore that file, and report every mismatch.")
+@click.option("--resume", is_flag=True, help="Do only what the run in --out still lacks.")
+@click.option("--shard", metavar="I/N", help="Run the I-th of N parts of equal cost. I counts from 1.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the packs on this Dask cluster.")
+@click.option(
+    "--replay",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Add the smallest case of each finding in this run, or in this folder of runs. Repeatable.",
+)
 @click.option("--details", is_flag=True, help="Print every finding in full, however many there are.")
 @click.option("--exit-zero", is_flag=True, help="Exit 0 whatever the verdicts.")
 def run(imports: tuple[str, ...], no_expectations: bool, details: bool, exit_zero: bool, **given: Any) -> None:
@@ -90,11 +101,18 @@ def run(imports: tuple[str, ...], no_expectations: bool, details: bool, exit_zer
     """
     from dtconform.conformance.api import run_with
     from dtconform.conformance.project import Project
+    from dtconform.reports.journal import Journal
     from dtconform.reports.store import default_folder
     from dtconform.reports.terminal import make_console, print_summary
 
     settings = Project.open(Path.cwd(), imports).settings(use_expectations=not no_expectations, **given)
-    results = run_with(settings.model_copy(update={"out": settings.out or default_folder()}))
+    out = settings.out or (None if settings.resume else default_folder())
+    try:
+        results = run_with(settings.model_copy(update={"out": out}))
+    except KeyboardInterrupt:
+        if out and Journal(out).exists():
+            click.echo(f"What was done is in {out}. To go on, add --resume --out {shlex.quote(str(out))}", err=True)
+        raise
     print_summary(results, make_console(), details)
     sys.exit(0 if exit_zero or results.ok else 1)
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from dtconform.conformance.backend import Backend
-from dtconform.conformance.isolation import Death, in_child
+from dtconform.conformance.isolation import Death, in_children
 from dtconform.conformance.subjects import Subject
 from dtconform.conformance.triage import triage
 from dtconform.conformance.trial import PackFailure, run_trial, salvage, verdict_of_death
@@ -19,10 +20,13 @@ from dtconform.reference.dtypes import FLOAT64
 from dtconform.reference.promotion import Form, Operand
 
 T = TypeVar("T")
+Pack = Sequence[Subject]
 
 ONLY_IN_PACK = "fails only when compiled with other cases"
 _FEWEST_TO_SALVAGE = 16
 _CASES_IN_A_TIMEOUT = 64
+_WAYS_AFTER_A_HANG = 8
+"""Each level of splitting then costs a whole time-out."""
 
 
 def split(items: Sequence[T], parts: int) -> list[Sequence[T]]:
@@ -47,76 +51,110 @@ def kinship(subject: Subject) -> tuple[Any, ...]:
     return _setting(subject), not case.declared_valid, retraced, subject.op, case.computation.name, *dtypes
 
 
+def plan(
+    subjects: Pack, triaged: Sequence[Verdict | str], pack_size: int
+) -> tuple[dict[str, Verdict], list[tuple[Pack, bool]]]:
+    """The verdicts that need no compiling, and the packs of the rest, each with whether eager takes its calls."""
+    verdicts, kinds = {}, defaultdict(list)
+    for subject, sorted_ in zip(subjects, triaged, strict=True):
+        if isinstance(sorted_, Verdict):
+            verdicts[subject.id] = sorted_
+        else:
+            kinds[sorted_, _setting(subject)].append(subject)
+    return verdicts, [
+        (pack, kind == "valid")
+        for (kind, _), members in kinds.items()
+        for pack in split(members, len(members) if kind == "alone" else -(-len(members) // pack_size))
+    ]
+
+
 class Packer:
     """Judges subjects on one back end. `backend` is called in the child, once for each trial."""
 
     def __init__(self, backend: Callable[[], Backend], pack_size: int, timeout: float) -> None:
         self._backend, self._pack_size, self._timeout = backend, pack_size, timeout
         self._verdicts: dict[str, Verdict] = {}
-        self._seconds: dict[str, float] = {}
+        self._seconds: dict[str, float] = defaultdict(float)
 
-    def judge(self, subjects: Sequence[Subject]) -> list[Verdict]:
-        kinds: dict[tuple[str, str], list[Subject]] = defaultdict(list)
-        for subject, sorted_ in zip(subjects, self._triage(subjects), strict=True):
-            if isinstance(sorted_, Verdict):
-                self._verdicts[subject.id] = sorted_
-            else:
-                kinds[sorted_, _setting(subject)].append(subject)
-        for (kind, _), members in kinds.items():
-            size = 1 if kind == "alone" else self._pack_size
-            for pack in split(members, -(-len(members) // size)):
-                if failure := self._try(pack):
-                    worth_it = failure.verdict.kind == "crash" and len(pack) >= _FEWEST_TO_SALVAGE
-                    self._isolate(self._salvage(pack) if worth_it else pack, failure, 2, valid=kind == "valid")
-        return [replace(self._verdicts[s.id], seconds=self._seconds.get(s.id, 0.0)) for s in subjects]
+    def judge(self, subjects: Pack) -> list[Verdict]:
+        verdicts, packs = plan(subjects, self.triage(subjects), self._pack_size)
+        for pack, valid in packs:
+            verdicts |= self.judge_pack(pack, valid)
+        return [verdicts[subject.id] for subject in subjects]
 
-    def _patience(self, pack: Sequence[Subject]) -> float:
-        return self._timeout * max(1, len(pack) / _CASES_IN_A_TIMEOUT)
+    def triage(self, subjects: Pack) -> list[Verdict | str]:
+        def sort(part: Pack) -> list[Verdict | str]:
+            return triage(self._backend(), part)
 
-    def _triage(self, subjects: Sequence[Subject]) -> list[Verdict | str]:
-        result = in_child(lambda: triage(self._backend(), subjects), self._timeout)
-        if not isinstance(result, Death):
-            return result
-        if len(subjects) == 1:
-            return ["alone"]
-        return [sorted_ for part in split(subjects, 8) for sorted_ in self._triage(part)]
+        known: dict[str, Verdict | str] = {}
+        parts = [subjects]
+        while parts:
+            results = list(zip(parts, in_children((partial(sort, p), self._timeout) for p in parts), strict=True))
+            parts = []
+            for part, result in results:
+                if not isinstance(result, Death):
+                    known |= {subject.id: sorted_ for subject, sorted_ in zip(part, result, strict=True)}
+                elif len(part) > 1:
+                    parts += split(part, _WAYS_AFTER_A_HANG)
+        return [known.get(subject.id, "alone") for subject in subjects]
 
-    def _try(self, pack: Sequence[Subject]) -> PackFailure | None:
-        """Record the pack's verdicts, unless it fails as a whole."""
-        start = time.perf_counter()
-        result = in_child(lambda: run_trial(self._backend(), pack, self._timeout), self._patience(pack))
-        share = (time.perf_counter() - start) / len(pack)
+    def judge_pack(self, pack: Pack, valid: bool) -> dict[str, Verdict]:
+        if failure := self._try(pack):
+            worth_it = failure.verdict.kind == "crash" and len(pack) >= _FEWEST_TO_SALVAGE
+            self._isolate(self._salvage(pack) if worth_it else pack, failure, 2, valid)
         for subject in pack:
-            self._seconds[subject.id] = self._seconds.get(subject.id, 0.0) + share
+            verdict = self._verdicts[subject.id]
+            if verdict.state_changed and len(verdict.pack) > 1:  # perhaps by another case
+                self._try([subject])
+        return {s.id: replace(self._verdicts[s.id], seconds=self._seconds[s.id]) for s in pack}
+
+    def _timed(self, trial: Callable[[Backend, Pack, float], T], packs: Sequence[Pack]) -> list[T | Death]:
+        def work(pack: Pack) -> T:
+            return trial(self._backend(), pack, self._timeout)
+
+        start = time.perf_counter()
+        results = in_children((partial(work, p), self._timeout * max(1, len(p) / _CASES_IN_A_TIMEOUT)) for p in packs)
+        share = (time.perf_counter() - start) / sum(map(len, packs))
+        for subject in (subject for pack in packs for subject in pack):
+            self._seconds[subject.id] += share
+        return results
+
+    def _try(self, pack: Pack) -> PackFailure | None:
+        """Record the pack's verdicts, unless it fails as a whole."""
+        return self._take(pack, self._timed(run_trial, [pack])[0])
+
+    def _take(self, pack: Pack, result: list[Verdict] | PackFailure | Death) -> PackFailure | None:
         if isinstance(result, Death):
-            result = [verdict_of_death(result)] if len(pack) == 1 else PackFailure(verdict_of_death(result))
+            verdict = verdict_of_death(result)
+            result = [verdict] if len(pack) == 1 else PackFailure(verdict, hung=result.kind == "timeout")
         if isinstance(result, PackFailure):
             return result
         self._record(pack, dict(enumerate(result)))
         return None
 
-    def _record(self, pack: Sequence[Subject], verdicts: dict[int, Verdict]) -> None:
+    def _record(self, pack: Pack, verdicts: dict[int, Verdict]) -> None:
         ids = tuple(subject.id for subject in pack)
         for index, verdict in verdicts.items():
             self._verdicts[ids[index]] = replace(verdict, pack=ids if verdict.status == "mismatch" else ())
 
-    def _salvage(self, pack: Sequence[Subject]) -> Sequence[Subject]:
+    def _salvage(self, pack: Pack) -> Pack:
         """Record what can be judged of a pack that crashed. Returns the rest."""
-        saved = in_child(lambda: salvage(self._backend(), pack, self._timeout), self._patience(pack))
+        (saved,) = self._timed(salvage, [pack])
         if isinstance(saved, Death) or len(saved) == len(pack):
             return pack
         self._record(pack, saved)
         return [subject for index, subject in enumerate(pack) if index not in saved]
 
-    def _isolate(self, pack: Sequence[Subject], failure: PackFailure, ways: int, valid: bool) -> None:
+    def _isolate(self, pack: Pack, failure: PackFailure, ways: int, valid: bool) -> None:
+        if failure.hung:
+            return self._isolate_hangs(pack, valid)
         # A case's kin probably fail with it, and finding them one by one would cost a compilation each.
         suspected = {kinship(pack[index]) for index in failure.suspects}
         kin = [subject for subject in pack if kinship(subject) in suspected]
         if 0 < len(kin) < len(pack):
             parts = [kin, *split([subject for subject in pack if subject not in kin], ways)]
         else:
-            # Each level of splitting costs a whole time-out where a case hangs.
-            parts = split(pack, max(ways, 8) if failure.verdict.kind == "timeout" else ways)
+            parts = split(pack, ways)
         failures = [(part, failed) for part in parts if part and (failed := self._try(part))]
         # Where every part fails, failures are dense, and halving would only repeat them.
         dense = len(failures) == len(parts)
@@ -125,8 +163,27 @@ class Packer:
         if valid and not failures:
             self._blame_pack(pack, failure.verdict)
 
-    def _blame_pack(self, pack: Sequence[Subject], verdict: Verdict) -> None:
-        """Report a failure that no part of the pack repeats. A time-out may be no more than the pack's size."""
+    def _isolate_hangs(self, pack: Pack, valid: bool) -> None:
+        """Parts and then single cases wait side by side, so that many hangs cost a few time-outs."""
+        parts, crowded = split(pack, _WAYS_AFTER_A_HANG), []
+        while parts:
+            results, parts = list(zip(parts, self._timed(run_trial, parts), strict=True)), []
+            for part, result in results:
+                if (failed := self._take(part, result)) and failed.hung:
+                    parts += split(part, len(part))
+                elif failed:
+                    self._isolate(part, failed, 2, valid)
+                elif isinstance(result, Death) and result.busy and len(results) > 1:
+                    crowded += part
+        # These shared a core, and may only be slow. They stand once one of their op has hung with the core to itself.
+        hangs = Counter[str]()
+        for subject in crowded:
+            if not hangs[subject.op]:
+                self._try([subject])
+                hangs[subject.op] += self._verdicts[subject.id].kind == "timeout"
+
+    def _blame_pack(self, pack: Pack, verdict: Verdict) -> None:
+        """Report a failure that no part of the pack repeats."""
         repeated = any(
             self._verdicts[s.id].kind in ("error", "crash") or self._verdicts[s.id].status in ("unsupported", "not-run")
             for s in pack

@@ -14,7 +14,8 @@ from dtconform.conformance.support import Support
 from dtconform.conformance.toml_input import keyed, located, plain, read_toml
 
 DEFAULT_EXPECTATIONS = "dtconform-expectations.toml"
-_KEYS = [name for name in Settings.model_fields if name not in ("update_expectations", "usual")]
+_NOT_SETTINGS = ("update_expectations", "usual", "resume", "shard", "scheduler", "replay")
+_KEYS = [name for name in Settings.model_fields if name not in _NOT_SETTINGS]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from dtconform.conformance import tasks
+from dtconform.conformance.backend import Backend
 from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.judge_values import literal
 from dtconform.conformance.verdict import ZERO_SIGN
@@ -81,15 +81,24 @@ if __name__ == "__main__":
 
 def reproduce(results: Results, identifier: str, backend: str | None = None) -> str:
     row = _find(results, identifier.strip().lower(), backend)
+    if row.get("script"):
+        return row["script"]
     if not row["case"]:
         raise UsageError("only database cases have scripts; this row is a function of your own")
     case = Case.from_json(row["case"], find_op)
     with Workers(1) as workers:
-        run = workers.call(tasks.script_of, BackendRef(row["backend"]), case)
-    if run is None:
+        return workers.call(_script_in_worker, case, row, results.info)
+
+
+def _script_in_worker(case: Case, row: Row, info: Mapping[str, Any]) -> str:
+    return script_for(case, row, BackendRef(row["backend"]).make(), info)
+
+
+def script_for(case: Case, row: Row, backend: Backend, info: Mapping[str, Any]) -> str:
+    if (run := backend.script(case)) is None:
         call = "fn(*inputs)" if case.op.dtypes.several else "(fn(*inputs),)"
         run = _GENERIC_RUN.format(name=row["backend"], call=call, several=case.op.dtypes.several)
-    return _script(case, row, run, results.info)
+    return _script(case, row, run, info)
 
 
 def _find(results: Results, identifier: str, backend: str | None) -> Row:

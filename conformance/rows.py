@@ -8,7 +8,9 @@ from dtconform.conformance.subjects import Subject
 from dtconform.conformance.verdict import Verdict
 from dtconform.opdb.case import typed_operand
 from dtconform.opdb.tensors import TensorSpec
-from dtconform.reports.schema import LIST_SEPARATOR, spell_shape
+from dtconform.reports.schema import LIST_SEPARATOR, items, spell_shape
+
+_TEXTS = ("status", "kind", "symptom", "expected", "actual", "message", "stage")
 
 
 def describe_subject(subject: Subject) -> dict[str, Any]:
@@ -50,12 +52,21 @@ def describe_subject(subject: Subject) -> dict[str, Any]:
 
 
 def describe_verdict(verdict: Verdict) -> dict[str, Any]:
-    texts = ("status", "kind", "symptom", "expected", "actual", "message", "stage")
     return {
         # A compiler's message may hold anything, and Parquet holds UTF-8 alone.
-        **{name: getattr(verdict, name).encode(errors="replace").decode() for name in texts},
+        **{name: getattr(verdict, name).encode(errors="replace").decode() for name in _TEXTS},
         "causes": LIST_SEPARATOR.join(verdict.causes),
         "witness": json.dumps(verdict.witness) if verdict.witness else "",
         "ulps": math.nan if verdict.ulps is None else verdict.ulps,
         "seconds": verdict.seconds,
     }
+
+
+def verdict_of(row: dict[str, Any]) -> Verdict:
+    """From those columns and `pack`."""
+    return Verdict(
+        **{name: row[name] for name in (*_TEXTS, "ulps", "seconds")},
+        causes=tuple(items(row["causes"])),
+        witness=json.loads(row["witness"] or "{}"),
+        pack=tuple(row["pack"]),
+    )

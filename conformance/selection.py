@@ -5,6 +5,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from dtconform.conformance.settings import Scope, Settings
+from dtconform.conformance.shards import shard_of
 from dtconform.conformance.workers import Workers
 from dtconform.opdb.case import Case
 from dtconform.opdb.entry import Op
@@ -12,6 +13,9 @@ from dtconform.opdb.profiles import fixed_cases
 from dtconform.opdb.registry import select_ops
 from dtconform.reference import dtypes as dt
 from dtconform.reference.errors import UsageError
+from dtconform.reports import store
+
+_MOST_DRAWN_ROWS = 10_000_000
 
 
 def import_modules(names: Iterable[str]) -> None:
@@ -48,20 +52,33 @@ def cases_in(op: Op, scope: Scope) -> list[Case]:
 def cases_of(ops: Sequence[Op], settings: Settings) -> list[Case]:
     scope = settings.scope
     cases = [case for op in ops for case in cases_in(op, scope)]
+    dtypes = [dt.lookup(spelling) for spelling in settings.dtypes]
     if settings.examples:
         from dtconform.opdb.strategies import drawn_cases
 
-        dtypes = [dt.lookup(spelling) for spelling in settings.dtypes]
         # In a process of its own: hypothesis draws on the constants of every module that is loaded.
         with Workers(1, settings.imports) as workers:
             cases += workers.call(drawn_cases, ops, dtypes, settings.examples, settings.seed)
+    cases += [case for case in _failed_before(ops, settings) if case.has_only(dtypes)]
     return list({case.id: case for case in cases}.values())
 
 
+def _failed_before(ops: Sequence[Op], settings: Settings) -> list[Case]:
+    """The smallest case of each finding in the runs to replay."""
+    by_name, texts = {op.name: op for op in ops}, set[str]()
+    for folder in (run for given in settings.replay for run in store.runs_in(given, besides=settings.out)):
+        findings = store.load_findings(folder)
+        texts.update(findings.loc[findings["op"].isin(by_name) & (findings["case"] != ""), "case"])
+    return [Case.from_json(text, by_name.__getitem__) for text in sorted(texts)]
+
+
 def select_cases(settings: Settings) -> list[Case]:
-    if cases := cases_of(find_ops(settings.ops), settings):
-        return cases
-    raise no_cases(settings)
+    ops = find_ops(settings.ops)
+    if (drawn := len(ops) * settings.examples * len(settings.backends)) > _MOST_DRAWN_ROWS:
+        raise UsageError(f"so many examples make {drawn:,} rows, and a run takes at most {_MOST_DRAWN_ROWS:,} of them")
+    if not (cases := cases_of(ops, settings)):
+        raise no_cases(settings)
+    return shard_of(cases, *settings.shard) if settings.shard else cases
 
 
 def no_cases(settings: Settings) -> UsageError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ DEFAULT_TIMEOUT = 60.0
 DEFAULT_SHRINK_BUDGET = 60.0
 _MOST_DEFAULT_JOBS = 8
 """Each worker takes about half a gigabyte."""
+_MOST_JOBS, _MOST_EXAMPLES = 1024, 100_000
 
 
 def _between_commas(text: str) -> list[str]:
@@ -40,6 +42,14 @@ def _several(given: Any) -> list[Any]:
     return [
         part for item in items for part in (map(str.strip, _between_commas(item)) if isinstance(item, str) else [item])
     ]
+
+
+def _shard(given: Any) -> tuple[int, int]:
+    text = "/".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    numbers = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)
+    if not (numbers and 1 <= int(numbers[1]) <= int(numbers[2])):
+        raise ValueError("a shard is I/N, with I from 1 to N")
+    return int(numbers[1]), int(numbers[2])
 
 
 @dataclass(frozen=True)
@@ -84,14 +94,20 @@ class Settings(BaseModel):
     ops: Annotated[list[str], BeforeValidator(_several)] = []
     dtypes: Annotated[list[Any], BeforeValidator(_several)] = []
     profile: Annotated[str, AfterValidator(lambda name: one_of("profile", name, PROFILES))] = DEFAULT_SCOPE.profile
-    examples: int = Field(0, ge=0)
+    examples: int = Field(0, ge=0, le=_MOST_EXAMPLES)
     seed: int = 0
-    jobs: int = Field(default_factory=lambda: min(loky.cpu_count(), _MOST_DEFAULT_JOBS), ge=1)
+    jobs: int = Field(default_factory=lambda: min(loky.cpu_count(), _MOST_DEFAULT_JOBS), ge=1, le=_MOST_JOBS)
     timeout: float = Field(DEFAULT_TIMEOUT, gt=0, le=10**6)
     pack: bool = True
     shrink: bool = True
     shrink_budget: float = Field(DEFAULT_SHRINK_BUDGET, ge=0)
     out: Path | None = None
+    resume: bool = False
+    shard: Annotated[tuple[int, int] | None, BeforeValidator(_shard)] = None
+    scheduler: str | None = None
+    replay: Annotated[
+        list[Path], BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given)
+    ] = []
     imports: Annotated[list[str], BeforeValidator(_several)] = []
     supports: dict[str, Annotated[Supported, BeforeValidator(lambda table: keyed(table, Supported.model_fields))]] = {}
     expectations: Path | None = None

@@ -17,6 +17,7 @@ from dtconform.conformance.judge import call_of, judge, judge_error, summarise, 
 from dtconform.conformance.judge_values import Compared
 from dtconform.conformance.memory import replicate
 from dtconform.conformance.subjects import Subject
+from dtconform.conformance.torch_state import TorchState
 from dtconform.conformance.verdict import Verdict, describe_error
 from dtconform.opdb.sizes import sizes_of
 from dtconform.opdb.tensors import default_dtype
@@ -35,6 +36,7 @@ class PackFailure:
     verdict: Verdict
     """What it would mean for a valid case."""
     suspects: frozenset[int] = frozenset()
+    hung: bool = False
 
 
 def verdict_of_death(death: Death) -> Verdict:
@@ -116,28 +118,19 @@ class Sheet:
 
 def run_trial(backend: Backend, subjects: Sequence[Subject], timeout: float) -> list[Verdict] | PackFailure:
     with default_dtype(subjects[0].mode):
-        return _run_trial(backend, subjects, timeout)
-
-
-def _run_trial(backend: Backend, subjects: Sequence[Subject], timeout: float) -> list[Verdict] | PackFailure:
-    sheets, pack = _prepare(backend, subjects)
-    try:
-        return _judge(backend, compile_pack(backend, pack), sheets, range(len(sheets)), timeout)
-    except StageError as raised:
-        assert raised.outcome.error is not None
-        if len(sheets) > 1:
-            verdict = judge_error(replace(sheets[0].expected[0], error=None), raised.outcome)
-            return PackFailure(verdict, frozenset(backend.suspects(raised.outcome.error, pack)))
-        sheets[0].record(sheets[0].expected[0], raised.outcome, ())
-        enter_stage(REFERENCE_STAGE)
-        return [sheets[0].verdict()]
+        trial = _Trial(backend, subjects, timeout)
+        try:
+            trial.compile()
+            return trial.judge(range(len(subjects)))
+        except StageError as raised:
+            return trial.judge_failure(raised.outcome)
 
 
 def salvage(backend: Backend, subjects: Sequence[Subject], timeout: float) -> dict[int, Verdict]:
     """After a pack has crashed: compile it once more, and judge in forks of that whichever parts survive."""
 
     def surviving(part: range) -> dict[int, Verdict]:
-        result = in_child(lambda: _judge(backend, runner, sheets, part, timeout), timeout / 2)
+        result = in_child(lambda: trial.judge(part), timeout / 2)
         if not isinstance(result, Death):
             return dict(zip(part, result, strict=True))
         half = len(part) // 2
@@ -145,90 +138,101 @@ def salvage(backend: Backend, subjects: Sequence[Subject], timeout: float) -> di
 
     try:
         with default_dtype(subjects[0].mode):
-            sheets, pack = _prepare(backend, subjects)
-            runner = compile_pack(backend, pack)
-            runner([None] * len(pack))  # some compile on their first call
-            return surviving(range(len(pack))) if can_fork() else {}
+            trial = _Trial(backend, subjects, timeout)
+            trial.compile()([None] * len(subjects))  # some compile on their first call
+            return surviving(range(len(subjects))) if can_fork() else {}
     except Exception:
         return {}
-
-
-def _prepare(backend: Backend, subjects: Sequence[Subject]) -> tuple[list[Sheet], list[Program]]:
-    enter_stage(REFERENCE_STAGE)
-    sheets = [Sheet(subject, backend) for subject in subjects]
-    return sheets, [program_of(sheet.subject, sheet.expected[0], backend) for sheet in sheets]
-
-
-def _judge(backend: Backend, runner: Runner, sheets: Sequence[Sheet], wanted: range, timeout: float) -> list[Verdict]:
-    for turn in range(max(len(sheets[index].expected) for index in wanted)):
-        live = {i: sheets[i].expected[turn] for i in wanted if turn < len(sheets[i].expected) and not sheets[i].settled}
-        _run_draw(backend, runner, sheets, {i: e for i, e in live.items() if turn == 0 or not e.error}, turn == 0)
-    for index in wanted:
-        for expected in sheets[index].expected[1:]:
-            if expected.error and not sheets[index].settled:
-                _run_rejected_draw(backend, runner, sheets, index, expected, timeout)
-    enter_stage(REFERENCE_STAGE)
-    return [sheets[index].verdict() for index in wanted]
 
 
 def _raised(error: Exception, stage: str) -> Outcome:
     return error.outcome if isinstance(error, StageError) else Outcome(error=error, stage=stage)
 
 
-def compile_pack(backend: Backend, pack: Sequence[Program]) -> Runner:
-    enter_stage("compile")
-    try:
-        return backend.compile(pack)
-    except Exception as error:
-        raise StageError(_raised(error, "compile")) from None
+class _Trial:
+    def __init__(self, backend: Backend, subjects: Sequence[Subject], timeout: float) -> None:
+        enter_stage(REFERENCE_STAGE)
+        self._backend, self._timeout, self._state = backend, timeout, TorchState()
+        self._sheets = [Sheet(subject, backend) for subject in subjects]
+        self._pack = [program_of(sheet.subject, sheet.expected[0], backend) for sheet in self._sheets]
 
+    def compile(self) -> Runner:
+        enter_stage("compile")
+        try:
+            self._runner = self._backend.compile(self._pack)
+        except Exception as error:
+            raise StageError(_raised(error, "compile")) from None
+        return self._runner
 
-def _run_draw(
-    backend: Backend, runner: Runner, sheets: Sequence[Sheet], live: dict[int, Expected], first: bool
-) -> None:
-    """Run and judge. If values make the pack raise, find whose by leaving the others out: no compiling is needed."""
-    if not live:
-        return
-    given = {index: replicate(expected.draw.tensors, backend.device) for index, expected in live.items()}
-    gradients: dict[int, list[Tensor]] = {}
-    enter_stage("run")
-    try:
-        outcomes = list(runner([given.get(index) for index in range(len(sheets))]))
-        if len(outcomes) != len(sheets) or not all(isinstance(outcomes[index], Outcome) for index in live):
-            raise TypeError(f"the runner must return one Outcome for each of the {len(sheets)} programs")
-        if len(live) > 1 and sheets[0].subject.mode == BACKWARD:
-            calls = {i: call_of(outcome, given[i]) for i in live if (outcome := outcomes[i]) and not outcome.error}
-            gradients = dict(zip(calls, gradients_of(list(calls.values())), strict=True))
-    except Exception as error:
-        if first:
-            raise StageError(_raised(error, "run")) from None
-        if len(live) > 1:
-            items = list(live.items())
-            for half in (items[: len(items) // 2], items[len(items) // 2 :]):
-                _run_draw(backend, runner, sheets, dict(half), first=False)
+    def judge(self, wanted: range) -> list[Verdict]:
+        sheets = {index: self._sheets[index] for index in wanted}
+        for turn in range(max(len(sheet.expected) for sheet in sheets.values())):
+            live = {i: s.expected[turn] for i, s in sheets.items() if turn < len(s.expected) and not s.settled}
+            self._run_draw({i: e for i, e in live.items() if turn == 0 or not e.error}, first=turn == 0)
+        for index, sheet in sheets.items():
+            for expected in sheet.expected[1:]:
+                if expected.error and not sheet.settled:
+                    self._run_rejected_draw(index, expected)
+        return self._verdicts(wanted)
+
+    def judge_failure(self, outcome: Outcome) -> list[Verdict] | PackFailure:
+        """Of the whole pack."""
+        assert outcome.error is not None
+        first = self._sheets[0]
+        if len(self._sheets) > 1:
+            verdict = judge_error(replace(first.expected[0], error=None), outcome)
+            return PackFailure(verdict, frozenset(self._backend.suspects(outcome.error, self._pack)))
+        first.record(first.expected[0], outcome, ())
+        return self._verdicts(range(1))
+
+    def _verdicts(self, wanted: range) -> list[Verdict]:
+        enter_stage(REFERENCE_STAGE)
+        with self._state.in_force():
+            return [replace(self._sheets[i].verdict(), state_changed=self._state.was_changed) for i in wanted]
+
+    def _run_draw(self, live: dict[int, Expected], first: bool = False) -> None:
+        """Run and judge. If values make the pack raise, find whose by leaving the others out, with no compiling."""
+        if not live:
             return
-        outcomes = [_raised(error, "run")] * len(sheets)
-    enter_stage(_JUDGING_STAGE)
-    for index, expected in live.items():
-        outcome = outcomes[index]
-        assert outcome is not None
-        sheets[index].record(expected, outcome, given[index], gradients.get(index))
+        size, gradients = len(self._sheets), dict[int, list[Tensor]]()
+        with self._state.in_force():
+            given = {i: replicate(expected.draw.tensors, self._backend.device) for i, expected in live.items()}
+        enter_stage("run")
+        try:
+            outcomes = list(self._runner([given.get(index) for index in range(size)]))
+            if len(outcomes) != size or not all(isinstance(outcomes[index], Outcome) for index in live):
+                raise TypeError(f"the runner must return one Outcome for each of the {size} programs")
+            if len(live) > 1 and self._sheets[0].subject.mode == BACKWARD:
+                calls = {i: call_of(outcome, given[i]) for i in live if (outcome := outcomes[i]) and not outcome.error}
+                gradients = dict(zip(calls, gradients_of(list(calls.values())), strict=True))
+        except Exception as error:
+            if first:
+                raise StageError(_raised(error, "run")) from None
+            if len(live) > 1:
+                items = list(live.items())
+                self._run_draw(dict(items[: len(items) // 2]))
+                return self._run_draw(dict(items[len(items) // 2 :]))
+            outcomes = [_raised(error, "run")] * size
+        enter_stage(_JUDGING_STAGE)
+        with self._state.in_force():
+            for index, expected in live.items():
+                outcome = outcomes[index]
+                assert outcome is not None
+                self._sheets[index].record(expected, outcome, given[index], gradients.get(index))
 
+    def _run_rejected_draw(self, index: int, expected: Expected) -> None:
+        """Values that eager rejects often kill compiled code, and a fork saves compiling the pack again."""
 
-def _run_rejected_draw(
-    backend: Backend, runner: Runner, sheets: Sequence[Sheet], index: int, expected: Expected, timeout: float
-) -> None:
-    """Values that eager rejects often kill compiled code, and a fork saves compiling the pack again."""
+        def run() -> Verdict:
+            self._run_draw({index: expected})
+            return self._sheets[index].last
 
-    def run() -> Verdict:
-        _run_draw(backend, runner, sheets, {index: expected}, first=False)
-        return sheets[index].last
-
-    if not can_fork():
-        run()
-        return
-    result = in_child(run, timeout / 2)
-    verdict = verdict_of_death(result) if isinstance(result, Death) else result
-    if verdict.kind in ("crash", "timeout") and expected.error:
-        verdict.expected = f"raises {describe_error(expected.error)}"
-    sheets[index].add(verdict, expected)
+        if not can_fork():
+            run()
+            return
+        enter_stage("run")
+        result = in_child(run, self._timeout / 2)
+        verdict = verdict_of_death(result) if isinstance(result, Death) else result
+        if verdict.kind in ("crash", "timeout") and expected.error:
+            verdict.expected = f"raises {describe_error(expected.error)}"
+        self._sheets[index].add(verdict, expected)

@@ -34,6 +34,8 @@ class Verdict:
     """Every explanation that fits, the likeliest first."""
     pack: tuple[str, ...] = ()
     """For a mismatch, the ids of the cases that it was compiled with."""
+    state_changed: bool = False
+    """Whether the back end changed torch's global settings while it ran that pack."""
     seconds: float = 0.0
 
     @property

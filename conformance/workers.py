@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import gc
-import logging
 import os
-import signal
-import sys
 import tempfile
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import loky
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
+from dtconform.conformance import worker_process
 from dtconform.conformance.backend import Backend, Promises, Unsupported
 from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.isolation import Death, can_fork, in_child
@@ -29,16 +25,8 @@ from dtconform.reference.promotion import RULES
 T = TypeVar("T")
 
 _LOAD_TIMEOUT = 600
-_ENVIRONMENT = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "OPENVINO_TELEMETRY_OPTOUT": "1",
-    # One thread each: jobs are the parallelism, and a fork keeps only one thread.
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "TORCHINDUCTOR_COMPILE_THREADS": "1",
-    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
-}
+_TRIES = 2
+"""The system may kill a worker, as when memory runs out."""
 
 
 @dataclass(frozen=True)
@@ -60,40 +48,59 @@ class Workers:
     Each begins with the user's `imports`, which may define the custom ops that cases call.
     """
 
-    def __init__(self, jobs: int, imports: Sequence[str] = ()) -> None:
-        self.jobs, self._imports = jobs, imports
+    def __init__(self, jobs: int, imports: Sequence[str] = (), idle_seconds: float | None = None) -> None:
+        self.jobs, self._imports, self._idle_seconds = jobs, imports, idle_seconds
         self._scratch = tempfile.TemporaryDirectory(prefix="dtconform-", ignore_cleanup_errors=True)
         self._threads = ThreadPoolExecutor(jobs)
         # One pool for each worker, so that a task always goes to a warm one if any is idle.
         self._pools: list[ProcessPoolExecutor] = []
         self._idle: list[ProcessPoolExecutor] = []
+        self._closed = False
 
-    def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
-        return self._threads.submit(self.call, function, *arguments)
+    def start(self, step: Callable[[], T]) -> Future[T]:
+        """Of a local function that uses `call`. `jobs` of them are under way at once."""
+        return self._threads.submit(step)
 
     def each(self, step: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-        """Results as they come of a local function that uses `call`, with `jobs` of them under way at once."""
-        return (future.result() for future in as_completed([self._threads.submit(step, item) for item in items]))
+        """Their results as they come."""
+        return (future.result() for future in as_completed([self.start(partial(step, item)) for item in items]))
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        try:
-            pool = self._idle.pop()
-        except IndexError:
-            environment = {**_ENVIRONMENT, "HYPOTHESIS_STORAGE_DIRECTORY": self._scratch.name}
-            pool = ProcessPoolExecutor(1, env=environment, initializer=_start_worker, initargs=(self._imports,))
-            self._pools.append(pool)
-        try:
-            result = pool.submit(function, *arguments).result()
-        except BrokenProcessPool as error:
-            raise UsageError(f"a worker process died outside any trial: {str(error).splitlines()[0]}") from None
-        self._idle.append(pool)
-        return result
+        for _ in range(_TRIES):
+            if self._closed:
+                raise CancelledError
+            try:
+                pool = self._idle.pop()
+            except IndexError:
+                pool = self._new_pool()
+            try:
+                result = pool.submit(worker_process.serve, function, *arguments).result()
+            except BrokenProcessPool as error:
+                cause = str(error).splitlines()[0]
+                continue
+            except UsageError:
+                self._idle.append(pool)
+                raise
+            self._idle.append(pool)
+            return result
+        raise UsageError(f"a worker process died outside any trial: {cause}")
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        environment, arguments = worker_process.environment(self._scratch.name), (self._imports, os.getpid())
+        pool = ProcessPoolExecutor(
+            1, timeout=self._idle_seconds, env=environment, initializer=worker_process.start, initargs=arguments
+        )
+        self._pools.append(pool)
+        return pool
 
     def close(self, kill: bool = False) -> None:
+        self._closed = kill
         self._threads.shutdown(wait=not kill, cancel_futures=True)
-        for pool in self._pools:
+        pools, self._pools, self._idle = self._pools, [], []
+        for pool in pools:
             pool.shutdown(wait=True, kill_workers=kill)
-        self._pools, self._idle = [], []
+        if pools:
+            worker_process.kill_stragglers(self._scratch.name)
         self._scratch.cleanup()
 
     def __enter__(self) -> Workers:
@@ -101,20 +108,6 @@ class Workers:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self.close(kill=error_type is not None)
-
-
-def _start_worker(imports: Sequence[str]) -> None:
-    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-        for stream in (1, 2):
-            os.dup2(nowhere.fileno(), stream)
-    warnings.simplefilter("ignore")
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the whole tree
-    logging.disable(logging.ERROR)
-    sys.path.append(os.getcwd())  # noqa: PTH109
-    # Compilers make many objects and little garbage, and a trial's garbage ends with its process.
-    gc.set_threshold(200_000, 50, 1000)
-    for name in imports:
-        import_module(name)
 
 
 def _prepared(ref: BackendRef, probing: bool = False) -> Backend:

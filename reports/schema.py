@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -14,6 +15,8 @@ JUDGED = ("pass", "mismatch", "xfail", "xpass", "by-design", "inconclusive")
 """The statuses of cases that the back end really ran."""
 FAILED = ("mismatch", "xfail")
 DECLINED = ("unsupported", "fallback")
+UNFINISHED = "unfinished"
+"""The stage of a case that a stopped run did not reach."""
 
 
 class Confirmed(StrEnum):
@@ -58,7 +61,13 @@ def spell_shape(shape: Iterable[int]) -> str:
 
 
 def _frame(rows: Iterable[Mapping[str, Any]], columns: dict[str, str]) -> pd.DataFrame:
-    cells = [[row.get(name, "") for name in columns] for row in rows]
+    cells = ([row.get(name, "") for name in columns] for row in rows)
+    # A part at a time, since Python's strings take several times the memory of a frame's.
+    parts = [_typed(part, columns) for part in iter(lambda: list(islice(cells, 20_000)), [])]
+    return pd.concat(parts, ignore_index=True) if parts else _typed([], columns)
+
+
+def _typed(cells: list[list[Any]], columns: dict[str, str]) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=list(columns)).astype(columns)
 
 

@@ -9,17 +9,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
 from dtconform.reference.errors import UsageError
+from dtconform.reports.journal import Journal
 from dtconform.reports.migration import from_version_1
 from dtconform.reports.results import Results
 from dtconform.reports.schema import FINDING_COLUMNS, FORMAT_VERSION, RESULT_COLUMNS
 
 RESULTS, FINDINGS, INFO = "results.parquet", "findings.parquet", "run.json"
-_LOCK = ".dtconform.lock"
+_LOCK, _DRAFT = ".dtconform.lock", ".dtconform.draft"
 
 
 def default_folder() -> Path:
@@ -27,7 +29,7 @@ def default_folder() -> Path:
 
 
 @contextmanager
-def reserved(folder: Path | None) -> Iterator[None]:
+def reserved(folder: Path | None, resume: bool = False) -> Iterator[None]:
     """Hold a folder for one run, so that a bad one is refused before any work is done."""
     if folder is None:
         yield
@@ -42,7 +44,13 @@ def reserved(folder: Path | None) -> Iterator[None]:
     except OSError as error:
         raise UsageError(f"cannot store a run in {folder}: {error.strerror}") from None
     try:
-        if taken := [name for name in (RESULTS, FINDINGS, INFO) if (folder / name).exists()]:
+        if not resume and Journal(folder).exists():
+            raise UsageError(f"{folder} holds an unfinished run; go on with --resume, or choose another folder")
+        taken = [name for name in (RESULTS, FINDINGS, INFO) if (folder / name).exists()]
+        if resume and holds_run(folder):
+            with reading(folder):
+                _info(folder)
+        elif taken:
             raise UsageError(f"{folder} already holds a run ({taken[0]}); choose another folder or remove it")
         yield
     finally:
@@ -53,36 +61,76 @@ def reserved(folder: Path | None) -> Iterator[None]:
                 folder.rmdir()
 
 
+def holds_run(folder: Path) -> bool:
+    return (folder / INFO).is_file() or Journal(folder).exists()
+
+
+def runs_in(folder: Path, besides: Path | None = None) -> list[Path]:
+    """The folder if it is a run's, else those of its sub-folders that are."""
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder")
+    found = [folder] if holds_run(folder) else sorted(filter(holds_run, folder.iterdir()))
+    return [run for run in found if not (besides and run.resolve() == besides.resolve())]
+
+
 def save(results: Results, folder: Path) -> Results:
+    """The journal goes once the run is whole."""
     try:
+        # A folder with this file holds tables that belong to it.
+        (folder / INFO).unlink(missing_ok=True)
         results.table.to_parquet(folder / RESULTS, index=False)
         results.findings.to_parquet(folder / FINDINGS, index=False)
-        # Last, so that a folder with it holds a whole run.
-        (folder / INFO).write_text(json.dumps(results.info, indent=2) + "\n", encoding="utf-8")
+        (folder / _DRAFT).write_text(json.dumps(results.info, indent=2) + "\n", encoding="utf-8")
+        (folder / _DRAFT).replace(folder / INFO)
     except OSError as error:
-        raise UsageError(f"cannot store the run in {folder}: {error}") from None
+        for name in (RESULTS, FINDINGS, _DRAFT):
+            with suppress(OSError):
+                (folder / name).unlink()
+        kept = "; its verdicts are kept, and --resume stores them" * Journal(folder).exists()
+        raise UsageError(f"cannot store the run in {folder}: {error.strerror or error}{kept}") from None
+    if "unfinished" not in results.info:
+        Journal(folder).remove()
     return replace(results, path=folder)
 
 
-def load(folder: str | Path) -> Results:
-    """Open a stored run."""
-    folder = Path(folder)
-    if not (folder / INFO).is_file():
-        raise UsageError(f"{folder} holds no run: it has no {INFO}")
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
     try:
-        info = json.loads((folder / INFO).read_bytes())
-        if info["format_version"] > FORMAT_VERSION:
-            newer = f"format version {info['format_version']}, and this dtconform reads up to {FORMAT_VERSION}"
-            raise UsageError(f"the run in {folder} has {newer}; upgrade dtconform")
-        table, findings = pd.read_parquet(folder / RESULTS), pd.read_parquet(folder / FINDINGS)
-        if info["format_version"] == 1:
-            table, info = from_version_1(table), {**info, "format_version": FORMAT_VERSION}
-            findings = findings.assign(script="").astype(FINDING_COLUMNS)
-        table = table[list(RESULT_COLUMNS)]
-        findings = findings[list(FINDING_COLUMNS)]
+        yield
     except UsageError:
         raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        problem = f"{type(error).__name__}: {str(error).splitlines()[0]}"
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        problem = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
         raise UsageError(f"the run in {folder} is damaged or not dtconform's ({problem})") from None
-    return Results(table, findings, info, folder)
+
+
+def load(folder: str | Path) -> Results:
+    """Open a stored run. Of one that was killed or is under way, what it has so far."""
+    folder = Path(folder)
+    with reading(folder):
+        info = _info(folder)
+        if not (folder / INFO).is_file():
+            return Journal(folder).results()
+        table = pd.read_parquet(folder / RESULTS)
+        if info["format_version"] == 1:
+            table, info = from_version_1(table), {**info, "format_version": FORMAT_VERSION}
+        return Results(table[list(RESULT_COLUMNS)], load_findings(folder), info, folder)
+
+
+def load_findings(folder: Path) -> pd.DataFrame:
+    with reading(folder):
+        version = _info(folder)["format_version"]
+        if not (folder / INFO).is_file():
+            return Journal(folder).results().findings
+        findings = pd.read_parquet(folder / FINDINGS)
+        return (findings.assign(script="").astype(FINDING_COLUMNS) if version == 1 else findings)[list(FINDING_COLUMNS)]
+
+
+def _info(folder: Path) -> dict[str, Any]:
+    if not holds_run(folder):
+        raise UsageError(f"{folder} holds no run: it has no {INFO}")
+    info = json.loads((folder / INFO).read_bytes()) if (folder / INFO).is_file() else Journal(folder).info()
+    if info["format_version"] > FORMAT_VERSION:
+        newer = f"format version {info['format_version']}, and this dtconform reads up to {FORMAT_VERSION}"
+        raise UsageError(f"the run in {folder} has {newer}; upgrade dtconform")
+    return info

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from torch._functorch import config as functorch_config
 from torch._inductor import config, cpp_builder, exc
+from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
 
 from dtconform.conformance.backend import Backend, Program, Promises, Runner, Unsupported
 from dtconform.conformance.backends.dynamo import TorchCompile, warm_up
 from dtconform.conformance.backends.eager import EXACT_CUDA, prepare_device
 from dtconform.conformance.backends.inductor_graphs import Graphs
+from dtconform.conformance.worker_process import task_folder
 from dtconform.opdb.case import Case
 from dtconform.reference.calls import BACKWARD
 from dtconform.reference.errors import unknown_name
@@ -26,7 +29,7 @@ class Inductor(TorchCompile):
         for key in options.keys() - (known := config.get_config_copy()):
             raise unknown_name("option", key, known, "Inductor takes the names in torch._inductor.config.")
         super().__init__("inductor", "inductor" if device == "cpu" else f"inductor-{device}", options)
-        self.device = device
+        self.device, self._passing_cache = device, False
         self.promises = Promises(zero_division=device == "cpu")
 
     def prepare(self) -> None:
@@ -42,8 +45,12 @@ class Inductor(TorchCompile):
         # A hit in the caches on disk would load nothing, and leave each trial to do so.
         with config.patch(fx_graph_cache=False), functorch_config.patch(enable_autograd_cache=False):
             warm_up(self)
+        # A sweep would leave gigabytes in the user's cache. One that they have named is theirs to fill.
+        self._passing_cache = cache_dir() == default_cache_dir()
 
     def compile(self, pack: Sequence[Program]) -> Runner:
+        if self._passing_cache and (folder := task_folder()):
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
         # A backward would read what a skipped forward kernel never wrote.
         if len(pack) == 1 or self.device != "cpu" or (pack[0].case and pack[0].case.mode == BACKWARD):
             return super().compile(pack)

@@ -4,9 +4,11 @@ import ast
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 
+@cache
 def source_of(*definitions: Callable[..., Any]) -> str:
     """These functions and classes, after the imports and definitions that they refer to."""
     imports: set[str] = set()

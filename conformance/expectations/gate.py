@@ -36,7 +36,8 @@ class Gate:
     def __init__(self, document: Document, info: Mapping[str, Any], usual: Scope) -> None:
         self.document, self._usual, self.version = document, usual, info["versions"]["dtconform"]
         self.scope = Scope.of(info["selection"]["profile"], info["selection"]["dtypes"])
-        self._drew_cases = bool(info["selection"]["examples"])
+        self._drew_cases = bool(info["selection"]["examples"] or info["selection"].get("replay"))
+        self._is_part = bool(info["selection"].get("shard"))
         self._entries: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         self.records: dict[str, list[Checked]] = {}
         for backend in info["backends"]:
@@ -67,7 +68,10 @@ class Gate:
             if entries:
                 # An update that was narrowed to some dtypes does not narrow the gate.
                 gate |= dict.fromkeys(replace(self._usual, profile=scope.profile) for scope in gate or [self._usual])
-            left_out = ([scope for scope in scopes if not self.scope.contains(scope)] for scopes in (gate, beyond))
+            left_out = (
+                [scope for scope in scopes if self._is_part or not self.scope.contains(scope)]
+                for scopes in (gate, beyond)
+            )
             yield Standing(rows, entries, checked, *left_out)
 
     def apply(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[Remark]]:

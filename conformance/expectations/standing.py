@@ -13,7 +13,7 @@ from dtconform.conformance.settings import Scope
 from dtconform.conformance.subjects import CaseSubject
 from dtconform.opdb.registry import find_op
 from dtconform.reference.errors import OUR_FAULT
-from dtconform.reports.schema import DECLINED, FAILED, JUDGED
+from dtconform.reports.schema import DECLINED, FAILED, JUDGED, UNFINISHED
 
 SKIPPED = "expectations"
 """The stage of a case that an entry kept from running."""
@@ -51,7 +51,9 @@ class Standing:
     @cached_property
     def unseen(self) -> Mask:
         """The gate's cases of which this run can say nothing."""
-        hidden = self.cases.where(lambda row: row["status"] == "not-run" and row["stage"] in (SKIPPED, OUR_FAULT))
+        hidden = self.cases.where(
+            lambda row: row["status"] == "not-run" and row["stage"] in (SKIPPED, OUR_FAULT, UNFINISHED)
+        )
         return hidden | self.cases.having(_DESELECTED)
 
     @cached_property

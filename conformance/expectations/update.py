@@ -22,10 +22,13 @@ from dtconform.conformance.expectations.spelling import PATTERN_KEYS, spell_patt
 from dtconform.conformance.expectations.standing import Standing
 from dtconform.conformance.settings import DEFAULT_SCOPE, Scope
 from dtconform.conformance.support import UNDECLARED
+from dtconform.reference.errors import UsageError
 from dtconform.reports import schema
 from dtconform.reports.findings import by_cause, group_findings
 from dtconform.reports.results import Remark, Results
 from dtconform.reports.text import printable
+
+ONLY_WHOLE_RUNS = "expectations are updated from a whole run: merge the shards, or resume the run, first"
 
 
 def update_expectations(results: Results, path: str | Path, usual: Scope = DEFAULT_SCOPE) -> Results:
@@ -33,6 +36,8 @@ def update_expectations(results: Results, path: str | Path, usual: Scope = DEFAU
 
     A back end that judged nothing is left out: it is broken, and its entries are not stale.
     """
+    if results.info.get("unfinished") or results.info["selection"].get("shard"):
+        raise UsageError(ONLY_WHOLE_RUNS)
     path, changes = Path(path), Counter[str]()
     # Two runs may update one file, each for a back end or ops of its own.
     with FileLock(Path(tempfile.gettempdir(), f"dtconform-{_key(path)}.lock")):

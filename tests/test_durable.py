@@ -1,0 +1,169 @@
+"""Runs that are stopped, resumed, sharded or spread over a cluster give the verdicts of one plain run."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+import pandas as pd
+import psutil
+import pytest
+from helpers import TESTS
+
+import dtconform
+from dtconform.conformance.selection import select_cases
+from dtconform.conformance.settings import Settings
+from dtconform.conformance.shards import cost_of, shard_of
+
+RUN = {"backends": "hostile:Slow", "ops": "neg", "jobs": 1, "shrink": False}
+COMMAND = ["run", "--backend=hostile:Slow", "--op=neg", "--jobs=1", "--no-shrink"]
+
+
+def verdicts(results):
+    return results.table.set_index("case_id")[["status", "kind", "finding", "expected", "actual"]].sort_index()
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 120
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plain")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLOW_LOG", str(folder / "log"))
+        patch.setenv("SLOW_GATE", str(folder / "no gate"))
+        results = dtconform.run(**RUN, out=folder / "run")
+    assert {"pass", "mismatch"} <= set(results.table["status"])
+    return results
+
+
+@pytest.fixture
+def compiled(tmp_path, monkeypatch):
+    """The ids that the back end has compiled. It stalls after twenty, while the file `gate` exists."""
+    monkeypatch.setenv("SLOW_LOG", str(tmp_path / "log"))
+    monkeypatch.setenv("SLOW_GATE", str(tmp_path / "gate"))
+    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+    (tmp_path / "log").touch()
+    return lambda: (tmp_path / "log").read_text().split()
+
+
+@contextmanager
+def stalled_run(folder, compiled, *options):
+    (folder / "gate").touch()
+    command = [sys.executable, "-m", "dtconform", *COMMAND, "--out=run", *options]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until(lambda: len(compiled()) > 20 or process.poll() is not None)
+            yield process
+        finally:
+            process.kill()
+            (folder / "gate").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_is_readable_and_resumes(tmp_path, plain, compiled, stop):
+    folder = tmp_path / "run"
+    with stalled_run(tmp_path, compiled) as process:
+        if stop == signal.SIGKILL:
+            with pytest.raises(dtconform.UsageError, match="another run is writing"):
+                dtconform.run(**RUN, out=folder, resume=True)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(stop)
+        said = process.stderr.read()
+        wait_until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family))
+
+    so_far = dtconform.load(folder)
+    done = set(so_far.table.query("stage != 'unfinished'")["case_id"])
+    assert done and so_far.info["unfinished"] == len(plain.table) - len(done) > 0
+    assert not so_far.ok and "--resume" in so_far.explain()
+    if stop == signal.SIGINT:
+        assert "--resume --out run" in said and len(pd.read_parquet(folder / "results.parquet")) == len(plain.table)
+    else:
+        with (folder / "dtconform-journal/log.jsonl").open("a") as log:
+            log.write('{"backend": "torn')
+        with pytest.raises(dtconform.UsageError, match="holds an unfinished run"):
+            dtconform.run(**RUN, out=folder)
+        with pytest.raises(dtconform.UsageError, match='profile was "ci" and is now "quick"'):
+            dtconform.run(**RUN, out=folder, resume=True, profile="quick")
+
+    pd.testing.assert_frame_equal(verdicts(dtconform.run(**RUN, out=folder, resume=True)), verdicts(plain))
+    assert {Counter(compiled())[case_id] for case_id in done & set(compiled())} == {1}
+    assert sorted(path.name for path in folder.iterdir()) == ["findings.parquet", "results.parquet", "run.json"]
+
+
+def test_resuming_a_whole_run_does_nothing(plain, compiled):
+    pd.testing.assert_frame_equal(dtconform.run(**RUN, out=plain.path, resume=True).table, plain.table)
+    assert compiled() == []
+
+
+def test_a_full_disk_ends_the_run_and_keeps_what_was_written(tmp_path, compiled, monkeypatch):
+    writes = iter(range(3))
+
+    def fsync(descriptor):
+        if next(writes, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(dtconform.UsageError, match="No space left on device; what was written is kept"):
+        dtconform.run(**RUN, out=tmp_path / "run")
+    assert dtconform.load(tmp_path / "run").counts["pass"].sum() > 0
+
+
+@pytest.mark.parametrize(("ops", "count"), [("neg", 3), ("add,sum,conv2d", 4), ("a*", 2)])
+def test_shards_divide_the_cases_evenly(ops, count):
+    cases = select_cases(Settings.of(ops=ops))
+    shards = [shard_of(cases, index, count) for index in range(1, count + 1)]
+    assert sorted(case.id for shard in shards for case in shard) == sorted(case.id for case in cases)
+    costs = [sum(map(cost_of, shard)) for shard in shards]
+    assert max(costs) < 1.2 * min(costs)
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"shard": "0/2"}, "I from 1 to N"),
+        ({"shard": "3/2"}, "I from 1 to N"),
+        ({"shard": "1/5000"}, "too few"),
+        ({"shard": "1/2", "update_expectations": True, "expectations": "x.toml"}, "merge the shards"),
+        ({"resume": True}, "--out"),
+        ({"replay": "nowhere"}, "nowhere is not a folder"),
+        ({"scheduler": "no such://address"}, "cannot reach a Dask scheduler"),
+        ({"examples": 10**9}, "examples"),
+    ],
+)
+def test_wrong_use_is_named(settings, complaint):
+    with pytest.raises(dtconform.UsageError, match=complaint):
+        dtconform.run("meta", "neg", **settings)
+
+
+def test_earlier_failures_are_replayed_on_the_selected_ops(plain):
+    def ids(**settings):
+        return {case.id for case in select_cases(Settings.of(profile="quick", dtypes="f16", **settings))}
+
+    failed = set(plain.findings["case_id"])
+    assert failed <= ids(ops="neg", replay=plain.path.parent) and not failed & ids(ops="abs", replay=plain.path)
+    assert not failed <= ids(ops="neg")
+
+
+def test_a_cluster_that_loses_a_worker_loses_nothing(tmp_path, plain, compiled):
+    from distributed import LocalCluster
+
+    local = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        LocalCluster(**local, local_directory=tmp_path) as cluster,
+        stalled_run(tmp_path, compiled, f"--scheduler={cluster.scheduler_address}") as process,
+    ):
+        busy = next(name for name, worker in cluster.scheduler.workers.items() if worker.processing)
+        os.kill(cluster.scheduler.workers[busy].pid, signal.SIGKILL)
+        (tmp_path / "gate").unlink()
+        assert process.wait(300) == 1, process.stderr.read()
+    pd.testing.assert_frame_equal(verdicts(dtconform.load(tmp_path / "run")), verdicts(plain))
+    assert max(Counter(compiled()).values()) > 1  # the lost pack was run again
