@@ -1,21 +1,21 @@
 """Eager with its sums taken one term at a time in a narrow type, to compare a suspect result with."""
 
+from itertools import accumulate
 from typing import Any
 
-import ml_dtypes
-import numpy as np
 import torch
 from torch import Tensor
 
 from dtconform.conformance.aten_classes import base_name
 from dtconform.conformance.torch_private import TorchDispatchMode, named_arguments
+from dtconform.opdb.tensors import torch_dtype
 from dtconform.reference.dtypes import DType
 
 
 class NarrowAccumulator(TorchDispatchMode):
     def __init__(self, dtype: DType) -> None:
         super().__init__()
-        self._dtype = getattr(ml_dtypes, dtype.name, dtype.name)
+        self._dtype = torch_dtype(dtype)
         self.used = False
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -37,5 +37,4 @@ class NarrowAccumulator(TorchDispatchMode):
         return total.reshape(result.shape).to(result.dtype)
 
     def _running_sums(self, terms: Tensor) -> Tensor:
-        narrow = terms.double().numpy().astype(self._dtype)
-        return torch.from_numpy(np.add.accumulate(narrow, axis=-1, dtype=narrow.dtype).astype(np.float64))
+        return torch.stack(list(accumulate(terms.to(self._dtype).unbind(-1))), -1).double()

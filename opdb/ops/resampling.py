@@ -61,10 +61,10 @@ _SAMPLES = Inputs(
     usual=(
         geometry(_IMAGE, (2, 3, 7, 2)),
         geometry((2, 2, 6, 4), (2, 4, 5, 2), mode="nearest"),
-        geometry(_IMAGE, (2, 3, 7, 2), mode="bicubic"),
     ),
     edges=(
         geometry((1, 1, 2, 2), (1, 1, 1, 2)),
+        geometry(_IMAGE, (2, 3, 7, 2), mode="bicubic"),  # its 16 taps take compilers many seconds
         geometry((1, 19, 3, 4), (1, 1, 37, 2)),
         geometry(_VOLUME, (1, 2, 3, 4, 3)),
         geometry(_VOLUME, (1, 2, 3, 4, 3), mode="nearest"),
