@@ -11,6 +11,8 @@ from dtconform.conformance.torch_private import TorchDispatchMode, named_argumen
 from dtconform.opdb.tensors import torch_dtype
 from dtconform.reference.dtypes import DType
 
+_MOST_TERMS = 2**24
+
 
 class NarrowAccumulator(TorchDispatchMode):
     def __init__(self, dtype: DType) -> None:
@@ -28,6 +30,8 @@ class NarrowAccumulator(TorchDispatchMode):
             total = sums.movedim(-1, dims[0]) if name == "cumsum" else sums[..., -1]
             total = total / terms.shape[-1] if name == "mean" else total
         elif name in ("mm", "bmm", "mv", "dot") and args[1].numel():
+            if result.numel() * args[0].shape[-1] > _MOST_TERMS:
+                raise MemoryError("the product has too many terms to hold at once")
             left, right = args[0].double(), args[1].double()
             terms = left * right if right.ndim == 1 else left.unsqueeze(-2) * right.mT.unsqueeze(-3)
             total = self._running_sums(terms)[..., -1]

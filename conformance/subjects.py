@@ -98,8 +98,8 @@ class FunctionSubject(Subject):
         if not places:
             raise UsageError("the function needs at least one tensor among its arguments")
         constants = [None if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-        plain = {id(leaves[i]): _plain(leaves[i]) for i in places}
-        tensors = tuple(plain[id(leaves[i])] for i in places)
+        copies = {id(leaves[i]): plain(leaves[i]) for i in places}
+        tensors = tuple(copies[id(leaves[i])] for i in places)
 
         words = [str(TensorSpec.of(leaf)) if isinstance(leaf, Tensor) else repr(leaf) for leaf in leaves]
         self.op = getattr(fn, "__name__", type(fn).__name__)
@@ -130,7 +130,7 @@ class FunctionSubject(Subject):
         yield Draw("given", self._content[-1])
 
 
-def _plain(tensor: Tensor) -> Tensor:
+def plain(tensor: Tensor) -> Tensor:
     """A CPU leaf with the same strides."""
     if tensor.layout is not torch.strided or tensor.is_quantized or tensor.is_meta or tensor.is_nested:
         raise UsageError("inputs must be dense tensors that hold values, not sparse, nested, quantised or meta ones")

@@ -17,6 +17,8 @@ NEEDS_VALUES = (
     fake_tensor.UnsupportedOperatorException,
 )
 """What fake tensors raise for a call that cannot be made without data or a real kernel."""
+DTYPE_ASSERTION = torch.ops.aten._assert_tensor_metadata.default
+"""torch.export puts one before each cast."""
 
 
 def _shape_environment() -> Any:
@@ -42,6 +44,23 @@ def call_on_fakes(
 def has_no_memory(tensor: torch.Tensor) -> bool:
     """Some gradients are zeros whose storage has a size and no address."""
     return tensor._is_zerotensor()
+
+
+def write_count(tensor: torch.Tensor) -> int:
+    """It rises whenever an op writes to the tensor."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def buffer_table(module: torch.nn.Module) -> dict[str, Any]:
+    """A module's own buffers by name. Tracers follow a write to this."""
+    return module._buffers
+
+
+def container_types(spec: Any) -> list[type]:
+    """The classes in a pytree's structure."""
+    return (
+        [] if spec.is_leaf() else [spec.type, *(kind for child in spec.children() for kind in container_types(child))]
+    )
 
 
 def written_arguments(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:

@@ -41,15 +41,15 @@ class Parcel:
     path: tuple[str, ...]
 
     @classmethod
-    def of(cls, content: Any, what: str, code: Any) -> Parcel:
-        """`code` is the user's function or object within `content`."""
+    def of(cls, content: Any, what: str, *code: Any) -> Parcel:
+        """`code` are the user's functions, classes or objects within `content`."""
         import torch
 
-        module = sys.modules.get(getattr(code, "__module__", None) or "")
+        names = {getattr(item, "__module__", None) or "" for item in code} - {"__main__"}
         buffer = BytesIO()
         with ExitStack() as undo:
             # A module that was loaded from a path, as test runners do, cannot be imported by its name.
-            if module and module.__name__ != "__main__" and not _importable(module.__name__):
+            for module in (sys.modules[name] for name in names if name in sys.modules and not _importable(name)):
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
             try:

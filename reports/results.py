@@ -57,7 +57,8 @@ class Results:
 
     def gaps(self) -> list[str]:
         """What keeps a run without mismatches from being ok."""
-        return [text.nothing_judged(self.table, backend) for backend in self.unjudged] + self.complaints()
+        stated = [text.printable(gap) for gap in self.info.get("gaps", [])]
+        return (stated or [text.nothing_judged(self.table, backend) for backend in self.unjudged]) + self.complaints()
 
     def complaints(self) -> list[str]:
         """Those gaps that are about particular cases: stale entries, lost coverage and our own failures."""

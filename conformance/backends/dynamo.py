@@ -21,6 +21,14 @@ from dtconform.opdb.sizes import dynamic_dims
 
 Compiler = Callable[[torch.fx.GraphModule, list[Tensor]], Callable[..., Any]]
 
+COMPILED_CODE = "dtconform: compiled code"
+"""Its label in a profile, where the ops outside it are those that ran in eager."""
+
+
+def graph_breaks() -> list[str]:
+    """Why Dynamo has ended graphs early in this process."""
+    return [reason.strip().partition("\n")[0] for reason in torch._dynamo.utils.counters["graph_break"]]
+
 
 def registered_compilers() -> list[str]:
     return torch.compiler.list_backends(exclude_tags=())
@@ -96,7 +104,7 @@ class _Watched:
 
         def run(*inputs: Any) -> Any:
             self.ran = True
-            with self._around:
+            with torch.profiler.record_function(COMPILED_CODE), self._around:
                 return compiled(*inputs)
 
         return run

@@ -17,6 +17,7 @@ from dtconform.conformance.backends.standalone import source_of
 from dtconform.conformance.torch_private import call_on_fakes
 from dtconform.opdb.case import Case
 
+FUSION_GROUP = "prim::oneDNNFusionGroup"
 _REFUSAL = (
     r"[Tt]racing .* (is|are) not supported|not supported (in|by|for) (the )?(JIT )?trac|unsupported .* JIT tracer"
 )
@@ -99,4 +100,4 @@ class OneDnn(TorchScript):
         super().prepare()
 
     def _was_optimised(self) -> bool:
-        return "prim::oneDNNFusionGroup" in str(torch.jit.last_executed_optimized_graph())
+        return FUSION_GROUP in str(torch.jit.last_executed_optimized_graph())

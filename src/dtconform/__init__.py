@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dtconform.conformance.dtype_checker.dtype_tables import check_dtype_table
     from dtconform.conformance.dtype_checker.promotion_tables import promotion_table
     from dtconform.conformance.expectations.update import update_expectations
+    from dtconform.conformance.models.api import check_model
     from dtconform.opdb.case import Case
     from dtconform.opdb.entry import Op
     from dtconform.opdb.registry import register_op
@@ -34,6 +35,7 @@ __all__ = [
     "check",
     "check_dtype_function",
     "check_dtype_table",
+    "check_model",
     "dtype_function_for",
     "load",
     "promotion_table",
@@ -50,6 +52,7 @@ _HOMES = {
     "conformance.dtype_checker.dtype_tables": ("check_dtype_table",),
     "conformance.dtype_checker.promotion_tables": ("promotion_table",),
     "conformance.expectations.update": ("update_expectations",),
+    "conformance.models.api": ("check_model",),
     "opdb.case": ("Case",),
     "opdb.entry": ("Op",),
     "opdb.registry": ("register_op",),

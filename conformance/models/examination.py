@@ -1,0 +1,187 @@
+"""One model on one back end, inside a worker: the whole graph, then its ops, then its subgraphs if need be."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from dtconform.conformance.backend import Backend
+from dtconform.conformance.catalogue import BackendRef
+from dtconform.conformance.isolation import Death, enter_stage, in_child
+from dtconform.conformance.memory import replicate
+from dtconform.conformance.models.bisection import Bisection
+from dtconform.conformance.models.blame import line_of
+from dtconform.conformance.models.exported import Saved
+from dtconform.conformance.models.graph_trial import Graph, seconds_of, try_graph
+from dtconform.conformance.models.harvest import Harvest, HarvestedOp, spec_of
+from dtconform.conformance.models.lowering import Lowered, Recipe
+from dtconform.conformance.models.nested import Call
+from dtconform.conformance.models.overflow import LOWERING, judge_overflow
+from dtconform.conformance.models.readings import in_float64
+from dtconform.conformance.models.replay import describe
+from dtconform.conformance.models.rows import EAGER, Row, row_of
+from dtconform.conformance.models.tape import Step, Tape
+from dtconform.conformance.packing import Packer
+from dtconform.conformance.transport import Parcel
+from dtconform.conformance.trial import REFERENCE_STAGE
+from dtconform.conformance.verdict import Verdict, describe_error
+from dtconform.conformance.workers import warm
+from dtconform.reference.errors import OUR_FAULT, UsageError
+from dtconform.reports.model_results import MODEL, module_name
+
+_TIMEOUTS_IN_ALL = 40
+"""Each compilation has a time-out of its own, and bisection makes some dozens."""
+_MOST_OPS_IN_A_NAME = 4
+
+
+@dataclass
+class Examination:
+    rows: list[Row]
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+def examine(ref: BackendRef, parcel: Parcel, recipe: Recipe, timeout: float) -> Examination:
+    """The parcel holds a module or a saved program, and a call."""
+    info, load = warm(ref)
+    examiner = _Examiner(ref.name, load, info.pack_size, timeout)
+    result = in_child(lambda: examiner.run(parcel, recipe), _TIMEOUTS_IN_ALL * timeout)
+    if isinstance(result, Death):
+        whose = "dtconform failed on the model" if result.kind == OUR_FAULT else "the model's eager run died"
+        raise UsageError(f"{whose}: {result.how} {result.last_words}".strip())
+    return result
+
+
+def _opened(parcel: Parcel) -> tuple[torch.nn.Module, Call, bool]:
+    try:
+        model, call = parcel.open()
+    except Exception as error:
+        raise UsageError(f"a worker process cannot unpickle the model: {describe_error(error)}") from None
+    if not isinstance(model, Saved):
+        return model, call, False
+    program = model.load()
+    if not (any(call) or program.example_inputs):
+        raise UsageError("the program holds no example inputs, so inputs must be given")
+    return program.module(), call if any(call) else program.example_inputs, True
+
+
+def _float32_seconds(model: torch.nn.Module, call: Call, is_exported: bool) -> float | None:
+    with suppress(Exception):  # a model may insist on a dtype of its own
+        baseline = Lowered(model, call, Recipe(torch.float32), is_exported)
+        baseline.settle()
+        return seconds_of(baseline, baseline.inputs)
+    return None
+
+
+@dataclass
+class _Examiner:
+    name: str
+    load: Callable[[], Backend]
+    pack_size: int
+    timeout: float
+
+    def run(self, parcel: Parcel, recipe: Recipe) -> Examination:
+        enter_stage(REFERENCE_STAGE)
+        # Tracers take the slow path, whose padded positions hold other values.
+        torch.backends.mha.set_fastpath_enabled(False)
+        model, call, is_exported = _opened(parcel)
+        # In a fork, which has a copy of the model for nothing.
+        baseline = in_child(lambda: _float32_seconds(model, call, is_exported), self.timeout)
+        lowered, harvest = Lowered(model, call, recipe, is_exported), Harvest()
+        try:
+            lowered.settle()
+        except UsageError:
+            raise
+        except Exception:
+            return Examination([_failure_in_eager(lowered, recipe, runs_in_float32=isinstance(baseline, float))])
+        with lowered.locating() as locate:
+            inputs = replicate(lowered.inputs)
+            with Tape(inputs, locate, [harvest, lowered.overflows]) as tape:
+                outputs = lowered(*inputs)
+
+        whole = try_graph(self.load, Graph(lowered, lowered.inputs, lowered.names), self.timeout, timed=True)
+        if whole.verdict.status == "not-run" and whole.verdict.stage != OUR_FAULT:
+            raise UsageError(f"{whole.verdict.stage} cannot take the model to {self.name}: {whole.verdict.message}")
+        verdicts = self._judge_ops(harvest.ops)
+        specs = list(map(spec_of, lowered.inputs))
+        rows = [row_of(self.name, op.op, op.call, v, op.operands, list(op.modules)) for op, v in verdicts.items()]
+        culprits = [row for row, v in zip(rows, verdicts.values(), strict=True) if _explains(v, whole.verdict)]
+        if whole.verdict.status == "mismatch" and not culprits:
+            bisection = Bisection(tape, lowered.inputs, [*map(tape.value_of, outputs)], whole.verdict, self._judge)
+            if found := bisection.smallest():
+                culprits = [self._subgraph_row(*found)]
+                rows += culprits
+        model_row = row_of(self.name, MODEL, f"{MODEL}({', '.join(map(str, specs))})", whole.verdict, specs)
+        rows.insert(0, model_row | {"explained_by": culprits[0]["case_id"] if culprits else ""})
+        if overflow := lowered.overflows.first:
+            verdict = judge_overflow(overflow, outputs, _unlowered(parcel, lowered))
+            rows.append(row_of(EAGER, overflow.op, overflow.call, verdict, modules=[overflow.module]))
+        seconds = {"float32 eager": baseline if isinstance(baseline, float) else None, "lowered": whole.seconds}
+        return Examination(rows, {"seconds_per_call": seconds, "coverage": whole.coverage.note})
+
+    def _judge(self, graph: Graph) -> Verdict:
+        return try_graph(self.load, graph, self.timeout).verdict
+
+    def _judge_ops(self, ops: Sequence[HarvestedOp]) -> dict[HarvestedOp, Verdict]:
+        """An op is charged only if it fails alone: a pack is a large graph too."""
+
+        def judged(some: Sequence[HarvestedOp], size: int) -> dict[HarvestedOp, Verdict]:
+            return dict(zip(some, Packer(self.load, size, self.timeout).judge(some), strict=True)) if some else {}
+
+        verdicts, alike = judged(ops, max(self.pack_size, 1)), defaultdict(list)
+        for op, verdict in verdicts.items():
+            if verdict.status == "mismatch" and len(verdict.pack) > 1:
+                alike[op.op, verdict.kind].append(op)
+        for members in alike.values():
+            first, *others = sorted(members, key=lambda op: sum(spec.size for spec in op.operands))
+            if not (alone := judged([first], 1))[first].same_fault(verdicts[first]):
+                verdicts |= alone | judged(others, 1)
+        return verdicts
+
+    def _subgraph_row(self, steps: Sequence[Step], verdict: Verdict) -> Row:
+        ops = [step.op for step in steps]
+        name = "+".join(ops) if len(ops) <= _MOST_OPS_IN_A_NAME else f"{ops[0]}+...+{ops[-1]}"
+        call = "; ".join(f"{', '.join(map(repr, s.results))} = {describe(s, s.operands)}" for s in steps)
+        verdict.causes = ("each of these ops is right alone",) * (len(steps) > 1)
+        return row_of(self.name, name, call, verdict, modules=list(dict.fromkeys(step.module for step in steps)))
+
+
+def _explains(op: Verdict, model: Verdict) -> bool:
+    """A wrong sign of zero, say, is no reason for a wrong output."""
+    spreads = op.kind in ("dtype", "shape", "mutation") or (op.kind, model.kind) == ("alias", "value")
+    return model.status == "mismatch" and (spreads or op.same_fault(model))
+
+
+def _unlowered(parcel: Parcel, lowered: Lowered) -> Sequence[torch.Tensor]:
+    """The outputs in float64, from weights and inputs that no cast has spoilt."""
+    model, call, is_exported = _opened(parcel)
+    with suppress(Exception):
+        original = Lowered(model, call, Recipe(torch.float32), is_exported)
+        original.settle()
+        return in_float64(original, original.inputs)
+    return in_float64(lowered, lowered.inputs)
+
+
+def _failure_in_eager(lowered: Lowered, recipe: Recipe, runs_in_float32: bool) -> Row:
+    """A model that runs in float32 has a fault of lowering. Otherwise the inputs are to blame."""
+    with lowered.locating() as locate:
+        inputs = replicate(lowered.inputs)
+        try:
+            with Tape(inputs, locate) as tape:
+                lowered.run(*inputs)
+        except Exception as error:
+            why = describe_error(error) + line_of(error)
+        else:
+            raise UsageError("the model fails on its first call only")
+    step, specs = (tape.failed[0], list(map(spec_of, tape.failed[1]))) if tape.failed else (None, [])
+    if not runs_in_float32:
+        where = f" {describe(step, specs)} in {module_name(step.module)} raises" if step else ""
+        raise UsageError(f"the model does not run on these inputs:{where} {why}")
+    verdict = Verdict("mismatch", "error", f"fails in eager in {recipe}", "a result", f"raises {why}", why, LOWERING)
+    if step is None:
+        return row_of(EAGER, MODEL, MODEL, verdict)
+    return row_of(EAGER, step.op, describe(step, specs), verdict, specs, [step.module])

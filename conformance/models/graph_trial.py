@@ -1,0 +1,159 @@
+"""Compiling one graph, a whole model or a part of it, in a child process, and judging what it returns."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dtconform.conformance.backend import Backend, Outcome, Program, Runner, StageError
+from dtconform.conformance.evidence import DrawEvidence
+from dtconform.conformance.expected import Expected
+from dtconform.conformance.isolation import Death, enter_stage, in_child
+from dtconform.conformance.judge import call_of, judge, judge_error, summarise
+from dtconform.conformance.memory import replicate
+from dtconform.conformance.models.blame import line_of
+from dtconform.conformance.models.coverage import Coverage, coverage_of
+from dtconform.conformance.models.graph_values import Reference, consumes_randomness, judge_outputs
+from dtconform.conformance.models.readings import Function
+from dtconform.conformance.subjects import Subject
+from dtconform.conformance.traced_evidence import TracedEvidence
+from dtconform.conformance.trial import REFERENCE_STAGE, compile_pack, verdict_of_death
+from dtconform.conformance.verdict import Verdict, describe_error
+from dtconform.opdb.draws import Draw
+from dtconform.reference.accuracy import Accuracy
+
+_MOST_TIMED_CALLS, _TIMING_SECONDS = 10, 0.2
+
+
+class _ValuesLeftOpen(TracedEvidence):
+    """The engine's rule is no method for a whole graph, so the engine is left to judge all else."""
+
+    @property
+    def wide(self) -> Any:
+        return self.eager
+
+    def other_wides(self, of_eager: bool) -> Iterator[Any]:
+        return iter(())
+
+    other_answers = ()
+
+    def accuracy(self, index: int) -> Accuracy:
+        return Accuracy.SELECTION
+
+    def selection(self, index: int) -> None:
+        return None
+
+    def undefined(self, index: int) -> bool:
+        return True
+
+
+@dataclass(eq=False)
+class Graph(Subject):
+    fn: Function
+    inputs: Sequence[Tensor]
+    names: Sequence[str]
+    """Of its outputs."""
+
+    def function(self) -> Callable[..., Any]:
+        return self.fn
+
+    def draws(self) -> Iterator[Draw]:
+        yield Draw("given", tuple(self.inputs))
+
+    def evidence(self, tensors: Sequence[Tensor], eager: Sequence[Tensor]) -> DrawEvidence:
+        return _ValuesLeftOpen(self.fn, tensors, eager)
+
+
+@dataclass
+class Tried:
+    verdict: Verdict
+    coverage: Coverage = field(default_factory=Coverage)
+    seconds: float | None = None
+    """Of one call."""
+
+
+def try_graph(load: Callable[[], Backend], graph: Graph, timeout: float, timed: bool = False) -> Tried:
+    start = time.perf_counter()
+    result = in_child(lambda: _try(load(), graph, timed), timeout)
+    tried = Tried(verdict_of_death(result)) if isinstance(result, Death) else result
+    tried.verdict.seconds = time.perf_counter() - start
+    return tried
+
+
+def seconds_of(call: Callable[..., Any], inputs: Sequence[Tensor]) -> float:
+    """The shortest of a few calls, which is the least disturbed."""
+    times: list[float] = []
+    while len(times) < 2 or (len(times) < _MOST_TIMED_CALLS and sum(times) < _TIMING_SECONDS):
+        given, start = replicate(inputs), time.perf_counter()
+        call(*given)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def _try(backend: Backend, graph: Graph, timed: bool) -> Tried:
+    enter_stage(REFERENCE_STAGE)
+    state = torch.get_rng_state()
+    expected = Expected.of(graph, next(graph.draws()), gradients=False)
+    if expected.error:
+        return Tried(
+            Verdict("not-run", message=f"eager fails: {describe_error(expected.error)}", stage=REFERENCE_STAGE)
+        )
+    reference = Reference(graph.fn, graph.inputs, expected.results[: expected.outputs], consumes_randomness(state))
+    try:
+        runner = compile_pack(backend, [Program(graph.fn, replicate(graph.inputs))])
+    except StageError as raised:
+        return Tried(_failure(expected, raised.outcome))
+
+    def run(*inputs: Tensor) -> Outcome:
+        return _outcome(runner, inputs)
+
+    calls = []
+    for _ in range(1 + backend.warm_up_calls):
+        enter_stage("run")
+        outcome = run(*(given := replicate(graph.inputs)))
+        if outcome.error:
+            return Tried(_failure(expected, outcome))
+        calls.append((judge(None, expected, outcome, given, backend).verdict, call_of(outcome, given)[0]))
+    coverage = coverage_of(backend, partial(run, *replicate(graph.inputs)))
+    seconds = seconds_of(run, graph.inputs) if timed else None
+
+    enter_stage(REFERENCE_STAGE)
+    # The last call runs the final code, so it speaks for equals.
+    verdict = min((_with_values(*call, graph, reference) for call in reversed(calls)), key=lambda v: v.rank)
+    if verdict.status != "mismatch":
+        verdict.expected = verdict.actual = summarise(reference.eager)
+        if not coverage.whole:
+            verdict = replace(verdict, status="fallback", message="the result is right, but not all the compiler's")
+    verdict.message = "; ".join(filter(None, [verdict.message, coverage.note]))
+    return Tried(verdict, coverage, seconds)
+
+
+def _outcome(runner: Runner, inputs: Sequence[Tensor]) -> Outcome:
+    try:
+        (outcome,) = runner([inputs])
+        if not isinstance(outcome, Outcome):
+            raise TypeError("the runner must return one Outcome for each program")
+    except Exception as error:
+        return error.outcome if isinstance(error, StageError) else Outcome(error=error, stage="run")
+    return outcome
+
+
+def _failure(expected: Expected, outcome: Outcome) -> Verdict:
+    verdict = judge_error(expected, outcome)
+    if not outcome.taken and outcome.error:
+        verdict.message = describe_error(outcome.error) + line_of(outcome.error)
+    return verdict
+
+
+def _with_values(verdict: Verdict, outputs: Sequence[Tensor], graph: Graph, reference: Reference) -> Verdict:
+    if (index := verdict.witness.get("output", len(graph.names))) < len(graph.names):
+        verdict.message = verdict.message.replace(f"result {index}", graph.names[index])
+    if verdict.kind in ("error", "dtype", "shape"):
+        return verdict
+    return min(judge_outputs(outputs, graph.names, reference), verdict, key=lambda v: v.rank)

@@ -1,0 +1,129 @@
+"""The value rule for a whole graph: no farther from a float64 run than a few times what eager loses.
+
+docs/models.md explains it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dtconform.conformance.memory import replicate
+from dtconform.conformance.models.readings import Function, in_float64, jittered
+from dtconform.conformance.verdict import Verdict, describe_error
+from dtconform.opdb.tensors import our_dtype, to_array
+from dtconform.reference.accuracy import PROBES, Array, allowed_ulps, equal, round_to, ulp
+
+LOSS_FACTOR = 3
+
+
+class Loss(NamedTuple):
+    largest: float
+    rms: float
+
+    @classmethod
+    def of(cls, errors: Array) -> Loss:
+        largest = float(errors.max(initial=0.0))
+        scalable = 0 < largest < np.inf
+        return cls(largest, largest * float(np.sqrt(np.mean((errors / largest) ** 2))) if scalable else largest)
+
+
+class Reference:
+    """What a function should give on these inputs. Each run is made when it is first needed."""
+
+    def __init__(self, fn: Function, inputs: Sequence[Tensor], eager: Sequence[Tensor], random: bool) -> None:
+        self._fn, self._inputs, self.eager, self._random = fn, inputs, eager, random
+        self._probes: dict[int, Sequence[Tensor] | None] = {}
+
+    @cached_property
+    def wide(self) -> Sequence[Tensor] | str:
+        """Or why there is none."""
+        try:
+            wide = in_float64(self._fn, self._inputs)
+        except Exception as error:
+            return f"it does not run in float64: {describe_error(error)}"
+        return wide if self._fits(wide) else "in float64 its results have other shapes"
+
+    def _fits(self, results: Sequence[Tensor]) -> bool:
+        return [result.shape for result in results] == [result.shape for result in self.eager]
+
+    @cached_property
+    def _again(self) -> Sequence[Tensor]:
+        return self._fn(*replicate(self._inputs))
+
+    def is_random(self, index: int) -> bool:
+        if not self._random:
+            return False
+        runs = self.eager, self._again
+        return not (self._fits(self._again) and equal(*(to_array(run[index]) for run in runs)).all())
+
+    def rivals(self, index: int) -> Iterator[Tensor]:
+        """Results that are right: eager's, and then the probes'."""
+        yield self.eager[index]
+        for seed in range(PROBES):
+            if seed not in self._probes:
+                self._probes[seed] = None
+                with suppress(Exception):  # a probe may leave an op's domain
+                    self._probes[seed] = jittered(self._fn, self._inputs, seed)
+            if (results := self._probes[seed]) and self._fits(results):
+                yield results[index]
+
+
+def judge_outputs(outputs: Sequence[Tensor], names: Sequence[str], reference: Reference) -> Verdict:
+    """The worst output's verdict."""
+    verdicts = [
+        _judge_output(output, name, index, reference)
+        for index, (output, name) in enumerate(zip(outputs, names, strict=True))
+    ]
+    return min(verdicts, key=lambda verdict: verdict.rank)
+
+
+@np.errstate(all="ignore")
+def _judge_output(output: Tensor, name: str, index: int, reference: Reference) -> Verdict:
+    dtype, actual, eager = our_dtype(output.dtype), to_array(output), to_array(reference.eager[index])
+    if reference.is_random(index):
+        return Verdict("inconclusive", message=f"{name} is random")
+    if (as_eager := equal(actual, eager)).all():
+        return Verdict("pass", message=f"{name} equals eager's")
+    if isinstance(reference.wide, str):
+        return Verdict("inconclusive", message=f"{name} differs from eager's, and {reference.wide}")
+    wide = round_to(to_array(reference.wide[index]), dtype)
+    # Where eager and float64 disagree on being finite, the precision is at fault and no answer is wrong.
+    compared = (np.isfinite(wide) & np.isfinite(eager)) | equal(wide, eager)
+
+    def errors(values: Array) -> Array:
+        distance = np.nan_to_num(np.abs(values - wide), nan=np.inf, posinf=np.inf) if dtype.inexact else 1.0
+        return np.where(compared & ~equal(values, wide), distance, 0.0)
+
+    own = errors(actual)
+    excess = np.maximum(own - np.nan_to_num(allowed_ulps(dtype) * ulp(wide, dtype)), 0) if dtype.inexact else own
+    loss, allowed = Loss.of(excess), Loss(0.0, 0.0)
+    for rival in reference.rivals(index):
+        lost = Loss.of(errors(to_array(rival)))
+        allowed = Loss(*(max(so_far, LOSS_FACTOR * part) for so_far, part in zip(allowed, lost, strict=True)))
+        if within := loss.largest <= allowed.largest and loss.rms <= allowed.rms:
+            break
+    size = Loss.of(np.abs(wide[np.isfinite(wide)])).rms if dtype.inexact else 1.0
+    message = f"the RMS error of {name} is {Loss.of(own).rms:.2g}, and eager's {Loss.of(errors(eager)).rms:.2g}"
+    message += f", on values of {size:.2g}" * dtype.inexact
+    if not within:
+        element = int(np.argmax(excess))
+        position = ", ".join(map(str, np.unravel_index(element, output.shape)))
+        want, got = (f"{values[element].item():.6g}" for values in (eager, actual))
+        symptom = "wrong value" if np.isfinite(loss.largest) else "wrong NaN or infinity"
+        message += f"; at [{position}] it is {got}, and float64 gives {wide[element].item():.6g}"
+        return Verdict("mismatch", "value", symptom, want, got, message, witness={"output": index, "element": element})
+    if allowed.rms > size or 2 * (~compared & ~as_eager).sum() >= compared.size:
+        return Verdict("inconclusive", message=f"eager loses too much at this precision: {message}")
+    return Verdict("pass", message=message)
+
+
+def consumes_randomness(state: Tensor) -> bool:
+    """Since the generator was in this state."""
+    return not torch.equal(state, torch.get_rng_state())

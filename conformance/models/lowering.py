@@ -1,0 +1,134 @@
+"""A copy of a model at another precision, as a function from flat tensors to flat tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule
+
+from dtconform.conformance.judge import name_of
+from dtconform.conformance.memory import changed, replicate
+from dtconform.conformance.models import exported
+from dtconform.conformance.models.nested import Arguments, Call, Path, follow, named_arguments, spell, tensors_in
+from dtconform.conformance.models.overflow import Overflows
+from dtconform.conformance.models.tape import Locator, module_paths
+from dtconform.conformance.torch_private import buffer_table
+from dtconform.opdb.tensors import torch_dtype
+from dtconform.reference import dtypes as dt
+from dtconform.reference.errors import UsageError
+
+CONVERSION, AUTOCAST = LOWERINGS = "conversion", "autocast"
+
+
+def float_dtype(what: str, spelling: object) -> torch.dtype | None:
+    if spelling is None:
+        return None
+    if (dtype := dt.lookup(spelling)) not in dt.FLOATS:
+        raise UsageError(f"{what} must be one of {', '.join(d.name for d in dt.FLOATS)}, not {dtype}")
+    return torch_dtype(dtype)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """None leaves the dtypes as they are."""
+
+    precision: torch.dtype | None = None
+    output_precision: torch.dtype | None = None
+    lowering: str = CONVERSION
+
+    @classmethod
+    def of(cls, precision: object, output_precision: object, lowering: str) -> Recipe:
+        recipe = cls(float_dtype("precision", precision), float_dtype("output_precision", output_precision), lowering)
+        if lowering not in LOWERINGS:
+            raise UsageError(f"lowering must be {' or '.join(LOWERINGS)}, not {lowering!r}")
+        if lowering == AUTOCAST and recipe.precision not in (torch.float16, torch.bfloat16):
+            raise UsageError("lowering by autocast needs a precision of float16 or bfloat16")
+        return recipe
+
+    def __str__(self) -> str:
+        return f"{name_of(self.precision)} by {self.lowering}" if self.precision else "as given"
+
+
+class Lowered:
+    """Takes the model for its own, and changes it."""
+
+    def __init__(self, model: torch.nn.Module, call: Call, recipe: Recipe, is_exported: bool) -> None:
+        self._model, self._recipe, self._is_exported = model, recipe, is_exported
+        self._autocast = recipe.precision if recipe.lowering == AUTOCAST else None
+        self._arguments = Arguments(call)
+        self.overflows = Overflows()
+        self.inputs = self._convert(torch.float32 if self._autocast else recipe.precision, call)
+        self._given = len(self.inputs)
+        self._state: list[tuple[dict[str, Any], str]] = []
+        self._paths: list[Path] = []
+
+    def _convert(self, dtype: torch.dtype | None, call: Call) -> list[Tensor]:
+        model, tensors = self._model, self._arguments.tensors
+        model.requires_grad_(False).cpu()
+        if isinstance(model, GraphModule) and self._is_exported:
+            exported.retype(model, None if self._autocast else dtype)
+        else:
+            model.eval()
+        if dtype is None:
+            return tensors
+        names = {tensor.data_ptr(): name for name, tensor in named_arguments(call)}
+        inputs = [self._cast(names.get(tensor.data_ptr(), "an input"), "", tensor, dtype) for tensor in tensors]
+        # In place, which keeps tied weights tied. `Module.to` would also drop imaginary parts.
+        for name, tensor in chain(model.named_parameters(), model.named_buffers()):
+            tensor.data = self._cast(name, name.rpartition(".")[0], tensor.data, dtype)
+        return inputs
+
+    def _cast(self, name: str, module: str, tensor: Tensor, dtype: torch.dtype) -> Tensor:
+        if not tensor.is_floating_point() or tensor.dtype is dtype or tensor.itemsize == 1:
+            return tensor
+        cast = tensor.to(dtype)
+        self.overflows.compare("to", module, f"to({name}, {name_of(dtype)})", cast, tensor)
+        return cast
+
+    def locating(self) -> AbstractContextManager[Locator]:
+        if isinstance(self._model, GraphModule) and self._is_exported:
+            return nullcontext(exported.node_paths(self._model))
+        return module_paths(self._model)
+
+    def settle(self) -> None:
+        """Run once, to learn where the outputs lie and which buffers the model changes.
+
+        Those buffers become further inputs, so that every run starts from the same state.
+        """
+        tables = [buffer_table(module) for module in self._model.modules()]
+        slots = [(table, name) for table in tables for name, buffer in table.items() if buffer is not None]
+        originals = [table[name] for table, name in slots]
+        before = replicate(originals)
+        try:
+            self._paths = [path for path, _ in tensors_in(self.run(*replicate(self.inputs)))]
+        finally:
+            for (table, name), original, copy in zip(slots, originals, before, strict=True):
+                if table[name] is not original or changed(copy, original):
+                    self._state.append((table, name))
+                    self.inputs.append(copy)
+        if not self._paths:
+            raise UsageError("the model returns no tensor")
+
+    @property
+    def names(self) -> list[str]:
+        return [spell("output", path) for path in self._paths]
+
+    def run(self, *tensors: Tensor) -> Any:
+        for (table, name), tensor in zip(self._state, tensors[self._given :], strict=True):
+            table[name] = tensor
+        args, kwargs = self._arguments.around(tensors[: self._given])
+        if not self._autocast:
+            return self._model(*args, **kwargs)
+        with torch.autocast("cpu", self._autocast, cache_enabled=False):
+            return self._model(*args, **kwargs)
+
+    def __call__(self, *tensors: Tensor) -> Sequence[Tensor]:
+        returned, dtype = self.run(*tensors), self._recipe.output_precision
+        outputs = [follow(returned, path) for path in self._paths]
+        return tuple(output.to(dtype) if dtype and output.is_floating_point() else output for output in outputs)
