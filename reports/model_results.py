@@ -14,6 +14,8 @@ from dtconform.reports.schema import JUDGED, LIST_SEPARATOR, Confirmed, items
 
 MODEL = "model"
 """The op of the row for a whole graph."""
+LOWERING = "lowering"
+"""The stage of a fault that eager shows at the lower precision, and that no compiler is charged with."""
 _MOST_LISTED = 6
 
 
@@ -42,8 +44,9 @@ def model_results(rows: Sequence[Mapping[str, Any]], info: dict[str, Any]) -> Mo
 
 def _gaps(table: pd.DataFrame) -> Iterator[str]:
     """Ops that pass say nothing of a model that the compiler did not run."""
-    for row in table[(table["op"] == MODEL) & ~table["status"].isin(JUDGED)].itertuples():
-        yield f"{row.backend} did not run the whole of {row.modules or 'the model'} ({row.status}): {row.message}"
+    for row in schema.records(table[(table["op"] == MODEL) & ~table["status"].isin(JUDGED)]):
+        what = row["modules"] or "the model"
+        yield f"{row['backend']} did not run the whole of {what} ({row['status']}): {row['message']}"
 
 
 class ModelResults(Results):
@@ -71,7 +74,7 @@ class ModelResults(Results):
             "model": "; ".join(spoilt["message"]),
         }
         title = f"{finding['op']} on {finding['backend']}: {finding['symptom']}"
-        if finding["kind"] == "error" and finding["backend"] != "cpu":
+        if finding["kind"] == "error" and finding["stage"] != LOWERING:
             title = f"{finding['op']} on {finding['backend']}: {text.headline(finding)}"
         title += f" in {finding['cases']} cases" * (finding["cases"] > 1)
         return text.printable("\n".join([title, *(f"  {label:8}  {words}" for label, words in lines.items() if words)]))
@@ -82,11 +85,12 @@ class ModelResults(Results):
 
     def _summary(self) -> Iterator[str]:
         table = self.table
-        for row in table[(table["op"] == MODEL) & table["status"].isin(JUDGED) & (table["finding"] == "")].itertuples():
-            yield f"{row.modules or 'The model'} on {row.backend}: {row.status}; {row.message}"
-        for row in table[(table["status"] == "by-design") & (table["stage"] == "lowering")].itertuples():
-            yield f"First overflow: {row.call} in {row.modules}: {row.message}"
-        others = table[table["op"] != MODEL]
+        for row in schema.records(table[table["status"].isin(JUDGED) & (table["finding"] == "")]):
+            if row["op"] == MODEL:
+                yield f"{row['modules'] or 'The model'} on {row['backend']}: {row['status']}; {row['message']}"
+            elif row["stage"] == LOWERING:
+                yield f"First overflow: {row['call']} in {row['modules']}: {row['message']}"
+        others = table[(table["op"] != MODEL) & (table["stage"] != LOWERING)]
         for status, rows in others.groupby("status", sort=False):
             named = "" if status == "pass" else f": {_listed(list(rows['op'].unique()))}"
             yield f"{len(rows)} of {text.plural(len(others), 'case')} {status}{named}"

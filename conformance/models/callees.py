@@ -68,7 +68,7 @@ class Callee:
             if target := getattr(operator, f"__{word}__", None):
                 bare = word[1:] if word.startswith("i") and hasattr(operator, f"__{word[1:]}__") else word
                 return cls(target, bare, reflected=bool(dunder[1]))
-        word = _OPERATORS.get(name.removesuffix("_"))
+        word = _OPERATORS.get(name.removesuffix("_"), "")
         if word and caller.f_code.co_code[caller.f_lasti] in _OPERATOR_CODES:
             return cls(getattr(operator, "i" * name.endswith("_") + word), word)
         return cls(name, name)

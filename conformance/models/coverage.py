@@ -54,7 +54,7 @@ def _is_eager_op(event: Any) -> bool:
 
 
 def _fusion() -> Coverage:
-    graph = torch.jit.last_executed_optimized_graph()
+    graph: Any = torch.jit.last_executed_optimized_graph()
     if not (groups := graph.findAllNodes(FUSION_GROUP)):
         return Coverage("oneDNN fused nothing")
 

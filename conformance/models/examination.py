@@ -21,7 +21,7 @@ from dtconform.conformance.models.graph_trial import Graph, seconds_of, try_grap
 from dtconform.conformance.models.harvest import Harvest, HarvestedOp, spec_of
 from dtconform.conformance.models.lowering import Lowered, Recipe
 from dtconform.conformance.models.nested import Call
-from dtconform.conformance.models.overflow import LOWERING, judge_overflow
+from dtconform.conformance.models.overflow import judge_overflow
 from dtconform.conformance.models.readings import in_float64
 from dtconform.conformance.models.replay import describe
 from dtconform.conformance.models.rows import EAGER, Row, row_of
@@ -32,7 +32,7 @@ from dtconform.conformance.trial import REFERENCE_STAGE
 from dtconform.conformance.verdict import Verdict, describe_error
 from dtconform.conformance.workers import warm
 from dtconform.reference.errors import OUR_FAULT, UsageError
-from dtconform.reports.model_results import MODEL, module_name
+from dtconform.reports.model_results import LOWERING, MODEL, module_name
 
 _TIMEOUTS_IN_ALL = 40
 """Each compilation has a time-out of its own, and bisection makes some dozens."""

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dtconform.conformance.backend import Backend, Outcome, Program, Runner, StageError
+from dtconform.conformance.backend import Backend, Outcome, Program, StageError
 from dtconform.conformance.evidence import DrawEvidence
 from dtconform.conformance.expected import Expected
 from dtconform.conformance.isolation import Death, enter_stage, in_child
@@ -22,13 +22,16 @@ from dtconform.conformance.models.coverage import Coverage, coverage_of
 from dtconform.conformance.models.graph_values import Reference, consumes_randomness, judge_outputs
 from dtconform.conformance.models.readings import Function
 from dtconform.conformance.subjects import Subject
+from dtconform.conformance.torch_state import TorchState
 from dtconform.conformance.traced_evidence import TracedEvidence
-from dtconform.conformance.trial import REFERENCE_STAGE, compile_pack, verdict_of_death
+from dtconform.conformance.trial import REFERENCE_STAGE, verdict_of_death
 from dtconform.conformance.verdict import Verdict, describe_error
 from dtconform.opdb.draws import Draw
 from dtconform.reference.accuracy import Accuracy
 
 _MOST_TIMED_CALLS, _TIMING_SECONDS = 10, 0.2
+_FATAL = ("error", "dtype", "shape")
+"""After these there are no values to compare."""
 
 
 class _ValuesLeftOpen(TracedEvidence):
@@ -98,49 +101,54 @@ def seconds_of(call: Callable[..., Any], inputs: Sequence[Tensor]) -> float:
 
 def _try(backend: Backend, graph: Graph, timed: bool) -> Tried:
     enter_stage(REFERENCE_STAGE)
-    state = torch.get_rng_state()
+    settings, generator = TorchState(), torch.get_rng_state()
     expected = Expected.of(graph, next(graph.draws()), gradients=False)
     if expected.error:
-        return Tried(
-            Verdict("not-run", message=f"eager fails: {describe_error(expected.error)}", stage=REFERENCE_STAGE)
-        )
-    reference = Reference(graph.fn, graph.inputs, expected.results[: expected.outputs], consumes_randomness(state))
-    try:
-        runner = compile_pack(backend, [Program(graph.fn, replicate(graph.inputs))])
-    except StageError as raised:
-        return Tried(_failure(expected, raised.outcome))
+        message = f"eager fails: {describe_error(expected.error)}"
+        return Tried(Verdict("not-run", message=message, stage=REFERENCE_STAGE))
+    reference = Reference(graph.fn, graph.inputs, expected.results[: expected.outputs], consumes_randomness(generator))
+    enter_stage("compile")
+    compiled = _attempt("compile", lambda: Outcome(backend.compile([Program(graph.fn, replicate(graph.inputs))])))
+    if compiled.error:
+        return Tried(_failure(expected, compiled))
 
     def run(*inputs: Tensor) -> Outcome:
-        return _outcome(runner, inputs)
+        return _attempt("run", lambda: compiled.outputs([inputs])[0])
 
     calls = []
+    enter_stage("run")
     for _ in range(1 + backend.warm_up_calls):
-        enter_stage("run")
         outcome = run(*(given := replicate(graph.inputs)))
         if outcome.error:
             return Tried(_failure(expected, outcome))
-        calls.append((judge(None, expected, outcome, given, backend).verdict, call_of(outcome, given)[0]))
+        with settings.in_force():
+            verdict = judge(None, expected, outcome, given, backend).verdict
+            # A later call may reuse their memory.
+            outputs = [] if verdict.kind in _FATAL else [output.clone() for output in call_of(outcome, given)[0]]
+        calls.append((verdict, outputs))
     coverage = coverage_of(backend, partial(run, *replicate(graph.inputs)))
     seconds = seconds_of(run, graph.inputs) if timed else None
 
     enter_stage(REFERENCE_STAGE)
+    settings.restore()
     # The last call runs the final code, so it speaks for equals.
     verdict = min((_with_values(*call, graph, reference) for call in reversed(calls)), key=lambda v: v.rank)
     if verdict.status != "mismatch":
         verdict.expected = verdict.actual = summarise(reference.eager)
-        if not coverage.whole:
-            verdict = replace(verdict, status="fallback", message="the result is right, but not all the compiler's")
+        if not coverage.whole and verdict.status != "fallback":
+            verdict = replace(
+                verdict, status="fallback", message="the result is right, but the compiler took a part only"
+            )
     verdict.message = "; ".join(filter(None, [verdict.message, coverage.note]))
     return Tried(verdict, coverage, seconds)
 
 
-def _outcome(runner: Runner, inputs: Sequence[Tensor]) -> Outcome:
+def _attempt(stage: str, work: Callable[[], Outcome]) -> Outcome:
     try:
-        (outcome,) = runner([inputs])
-        if not isinstance(outcome, Outcome):
+        if not isinstance(outcome := work(), Outcome):
             raise TypeError("the runner must return one Outcome for each program")
     except Exception as error:
-        return error.outcome if isinstance(error, StageError) else Outcome(error=error, stage="run")
+        return error.outcome if isinstance(error, StageError) else Outcome(error=error, stage=stage)
     return outcome
 
 
@@ -154,6 +162,6 @@ def _failure(expected: Expected, outcome: Outcome) -> Verdict:
 def _with_values(verdict: Verdict, outputs: Sequence[Tensor], graph: Graph, reference: Reference) -> Verdict:
     if (index := verdict.witness.get("output", len(graph.names))) < len(graph.names):
         verdict.message = verdict.message.replace(f"result {index}", graph.names[index])
-    if verdict.kind in ("error", "dtype", "shape"):
+    if verdict.kind in _FATAL:
         return verdict
     return min(judge_outputs(outputs, graph.names, reference), verdict, key=lambda v: v.rank)

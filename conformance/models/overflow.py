@@ -16,9 +16,7 @@ from dtconform.conformance.models.readings import in_float64
 from dtconform.conformance.models.replay import describe, function_of, results_of
 from dtconform.conformance.models.tape import Step
 from dtconform.conformance.verdict import Verdict
-
-LOWERING = "lowering"
-"""The stage of a fault that eager shows at the lower precision, and that no compiler is charged with."""
+from dtconform.reports.model_results import LOWERING
 
 
 @dataclass(frozen=True)

@@ -57,22 +57,23 @@ class _Jitter(TorchFunctionMode):
         self._generator = torch.Generator().manual_seed(seed)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # A compiler that folds a batch norm or a scale into a weight rounds that weight again.
+        if tensors_among(args[1:]):
+            args, kwargs = tree_map_only(torch.nn.Parameter, lambda weight: self._moved(weight, 1), (args, kwargs))
         result, operands = func(*args, **kwargs or {}), tensors_among((args, kwargs))
         for tensor in tensors_among(result):
-            fresh = tensor.layout is torch.strided and not any(shares_memory(tensor, o, False) for o in operands)
-            if fresh and tensor.is_floating_point() and tensor.itemsize > 1:
-                self._move(tensor)
+            if tensor.layout is torch.strided and not any(shares_memory(tensor, o, False) for o in operands):
+                tensor.copy_(self._moved(tensor, allowed_ulps(our_dtype(tensor.dtype))))
         return result
 
-    def _move(self, tensor: Tensor) -> None:
+    def _moved(self, tensor: Tensor, roundoffs: int) -> Tensor:
         # Masks, counts and positions are exact on any compiler.
-        if torch.equal(tensor, tensor.round()):
-            return
-        dtype = our_dtype(tensor.dtype)
-        step = allowed_ulps(dtype) * dtype.unit_roundoff
-        factors = torch.empty(tensor.shape, dtype=torch.promote_types(tensor.dtype, torch.float32))
-        moved = (tensor * factors.uniform_(1 - step, 1 + step, generator=self._generator)).to(tensor.dtype)
-        tensor.copy_(moved.where(moved.isfinite(), tensor))
+        if not tensor.is_floating_point() or tensor.itemsize == 1 or torch.equal(tensor, tensor.round()):
+            return tensor
+        step = roundoffs * our_dtype(tensor.dtype).unit_roundoff
+        factors = torch.empty_like(tensor, dtype=torch.promote_types(tensor.dtype, torch.float32))
+        moved = factors.uniform_(1 - step, 1 + step, generator=self._generator).mul_(tensor).to(tensor.dtype)
+        return moved.where(moved.isfinite(), tensor)
 
 
 def jittered(fn: Function, inputs: Sequence[Tensor], seed: int) -> Sequence[Tensor]:
