@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -49,7 +49,7 @@ def reserved(folder: Path | None, resume: bool = False) -> Iterator[None]:
         taken = [name for name in (RESULTS, FINDINGS, INFO) if (folder / name).exists()]
         if resume and holds_run(folder):
             with reading(folder):
-                _info(folder)
+                load_info(folder)
         elif taken:
             raise UsageError(f"{folder} already holds a run ({taken[0]}); choose another folder or remove it")
         yield
@@ -104,29 +104,31 @@ def reading(folder: Path) -> Iterator[None]:
         raise UsageError(f"the run in {folder} is damaged or not dtconform's ({problem})") from None
 
 
-def load(folder: str | Path) -> Results:
-    """Open a stored run. Of one that was killed or is under way, what it has so far."""
-    folder = Path(folder)
+def load(folder: str | Path, columns: Iterable[str] = RESULT_COLUMNS) -> Results:
+    """Open a stored run, or some columns of it. Of one that was killed or is under way, what it has so far."""
+    folder, columns = Path(folder), list(columns)
     with reading(folder):
-        info = _info(folder)
+        info = load_info(folder)
         if not (folder / INFO).is_file():
-            return Journal(folder).results()
-        table = pd.read_parquet(folder / RESULTS)
+            so_far = Journal(folder).results()
+            return replace(so_far, table=so_far.table[columns])
         if info["format_version"] == 1:
-            table, info = from_version_1(table), {**info, "format_version": FORMAT_VERSION}
-        return Results(table[list(RESULT_COLUMNS)], load_findings(folder), info, folder)
+            table = from_version_1(pd.read_parquet(folder / RESULTS))
+        else:
+            table = pd.read_parquet(folder / RESULTS, columns=columns)
+        return Results(table[columns], load_findings(folder), {**info, "format_version": FORMAT_VERSION}, folder)
 
 
 def load_findings(folder: Path) -> pd.DataFrame:
     with reading(folder):
-        version = _info(folder)["format_version"]
+        version = load_info(folder)["format_version"]
         if not (folder / INFO).is_file():
             return Journal(folder).results().findings
         findings = pd.read_parquet(folder / FINDINGS)
         return (findings.assign(script="").astype(FINDING_COLUMNS) if version == 1 else findings)[list(FINDING_COLUMNS)]
 
 
-def _info(folder: Path) -> dict[str, Any]:
+def load_info(folder: Path) -> dict[str, Any]:
     if not holds_run(folder):
         raise UsageError(f"{folder} holds no run: it has no {INFO}")
     info = json.loads((folder / INFO).read_bytes()) if (folder / INFO).is_file() else Journal(folder).info()
