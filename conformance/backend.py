@@ -137,6 +137,10 @@ class Backend(ABC):
         """The names of its stages in order, each but the last with a back end that stops after it."""
         return ()
 
+    def upstream(self) -> Backend | None:
+        """A front end that is not its own, alone. A case that goes wrong there is not held against it."""
+        return None
+
     def script(self, case: Case) -> str | None:
         """Source for a reproduction: imports, and `run(fn, *inputs)` that returns what `fn` does."""
         return None

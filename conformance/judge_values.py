@@ -124,7 +124,7 @@ def _explained_by_flushing(actual: Array, evidence: ResultEvidence, lenient: boo
     try:
         flushed = ResultEvidence(draw.on([_flush(tensor) for tensor in draw.tensors]), evidence.index, False)
         assessment = assess(actual, flushed)
-    except RuntimeError:
+    except (RuntimeError, ValueError):  # flushing may change the size of a result, as it does for `unique`
         return explained
     return explained | ~(assessment.wrong | assessment.inconclusive)
 

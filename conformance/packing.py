@@ -13,7 +13,7 @@ from dtconform.conformance.backend import Backend
 from dtconform.conformance.isolation import Death, in_children
 from dtconform.conformance.subjects import Subject
 from dtconform.conformance.triage import triage
-from dtconform.conformance.trial import PackFailure, run_trial, salvage, verdict_of_death
+from dtconform.conformance.trial import PackFailure, faults_upstream, run_trial, salvage, verdict_of_death
 from dtconform.conformance.verdict import Verdict
 from dtconform.opdb.source import AUTOCAST
 from dtconform.reference.dtypes import FLOAT64
@@ -23,6 +23,7 @@ T = TypeVar("T")
 Pack = Sequence[Subject]
 
 ONLY_IN_PACK = "fails only when compiled with other cases"
+_WRONG_RESULTS = ("dtype", "shape", "mutation", "value", "alias", "layout", "accepts-invalid")
 _FEWEST_TO_SALVAGE = 16
 _CASES_IN_A_TIMEOUT = 64
 _WAYS_AFTER_A_HANG = 8
@@ -106,7 +107,16 @@ class Packer:
             verdict = self._verdicts[subject.id]
             if verdict.state_changed and len(verdict.pack) > 1:  # perhaps by another case
                 self._try([subject])
+        if wrong := [subject for subject in pack if self._verdicts[subject.id].kind in _WRONG_RESULTS]:
+            self._excuse_upstream(wrong)
         return {s.id: replace(self._verdicts[s.id], seconds=self._seconds[s.id]) for s in pack}
+
+    def _excuse_upstream(self, wrong: Pack) -> None:
+        (found,) = self._timed(faults_upstream, [wrong])
+        for index, (stage, there) in found.items() if isinstance(found, dict) else ():
+            if there.same_fault(self._verdicts[wrong[index].id]):
+                message = f"{stage} changes the call before the back end sees it: {there.message}"
+                self._verdicts[wrong[index].id] = Verdict("not-run", message=message, stage=stage)
 
     def _timed(self, trial: Callable[[Backend, Pack, float], T], packs: Sequence[Pack]) -> list[T | Death]:
         def work(pack: Pack) -> T:

@@ -126,6 +126,14 @@ def run_trial(backend: Backend, subjects: Sequence[Subject], timeout: float) -> 
             return trial.judge_failure(raised.outcome)
 
 
+def faults_upstream(backend: Backend, subjects: Sequence[Subject], timeout: float) -> dict[int, tuple[str, Verdict]]:
+    """The verdicts of the back end's front end alone, each with its name."""
+    if (upstream := backend.upstream()) is None:
+        return {}
+    verdicts = run_trial(upstream, subjects, timeout)
+    return {} if isinstance(verdicts, PackFailure) else {i: (upstream.name, v) for i, v in enumerate(verdicts)}
+
+
 def salvage(backend: Backend, subjects: Sequence[Subject], timeout: float) -> dict[int, Verdict]:
     """After a pack has crashed: compile it once more, and judge in forks of that whichever parts survive."""
 

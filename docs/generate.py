@@ -1,7 +1,6 @@
 """Write the op list, the table of ATen names and the table of promises. Run it after changing what they list."""
 
 import json
-import sys
 from dataclasses import astuple, fields
 from functools import partial
 from pathlib import Path
@@ -70,7 +69,4 @@ GENERATED = {
 
 if __name__ == "__main__":
     for path, content in GENERATED.items():
-        if "--check" not in sys.argv:
-            path.write_text(content(), encoding="utf-8")
-        elif path.read_text(encoding="utf-8") != content():
-            sys.exit(f"{path.relative_to(ROOT)} is out of date: run docs/generate.py")
+        path.write_text(content(), encoding="utf-8")

@@ -25,7 +25,8 @@ _FURTHER = {
 
 def _exists(case: Case) -> bool:
     """Whether Python takes the call. torch may still reject its dtypes, which makes it a case too."""
-    return not isinstance(attempt(case), TypeError | AttributeError)
+    result = attempt(case)
+    return not isinstance(result, TypeError | AttributeError) and "Unknown keyword" not in str(result)
 
 
 def _begins_with_a_tensor(case: Case) -> bool:

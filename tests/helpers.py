@@ -1,4 +1,6 @@
+import multiprocessing
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +27,22 @@ def run_python(folder, *arguments, **environment):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
 
 
+def _as_main(script):
+    os.dup2(os.open(script.with_suffix(".log"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+    runpy.run_path(str(script), run_name="__main__")
+
+
+def run_script(folder, source):
+    """Its exit status and error output. It runs in a fork of a process that has loaded torch, to save seconds."""
+    context, script = multiprocessing.get_context("forkserver"), folder / "script.py"
+    context.set_forkserver_preload(["torch._dynamo", "helpers"])
+    script.write_text(source)
+    process = context.Process(target=_as_main, args=(script,))
+    process.start()
+    process.join(600)
+    return process.exitcode, script.with_suffix(".log").read_text()
+
+
 def run_cli(folder, *arguments, **environment):
     return run_python(folder, "-m", "dtconform", *arguments, **environment)
 
@@ -40,7 +58,7 @@ def case(op, *operands, **arguments):
 
 
 def run_cases(cases, *backends, shrink=False):
-    settings = Settings.of(backends=backends, jobs=1, shrink=shrink, shrink_budget=10)
+    settings = Settings.of(backends=backends, jobs=1, shrink=shrink, shrink_budget=120)
     return run_subjects(list(map(CaseSubject, cases)), refs_of(settings), settings, Progress(disable=True))
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from click.testing import CliRunner
-from helpers import run_cli, run_python
+from helpers import ROOT, run_cli, run_python, run_script
 
 import dtconform
 from dtconform.conformance.cli import main
@@ -47,6 +47,7 @@ def faulty_run(tmp_path_factory):
         "--dtype=half",
         "--profile=full",
         "--jobs=1",
+        "--shrink-budget=100",
         "--out",
         "my run",
     )
@@ -83,8 +84,7 @@ def test_a_script_fails_while_the_fault_is_there_and_no_longer(faulty_run, in_pr
     script = in_process("repro", folder / "my run", finding).stdout
     assert "dtconform" not in script and len(script.splitlines()) < 45
     for backend, status in (("unruly.faulty", 1), ("unruly.honest", 0)):
-        (tmp_path / "script.py").write_text(script.replace("unruly.faulty", backend))
-        assert run_python(tmp_path, "script.py").returncode == status, script
+        assert run_script(tmp_path, script.replace("unruly.faulty", backend))[0] == status, script
 
 
 def test_repro_takes_any_mismatched_case_and_explains_the_rest(faulty_run, in_process):
@@ -125,7 +125,7 @@ def test_a_run_of_format_version_1_opens_whole(tmp_path):
         [{**row, "case": case, "traits": "the in-place form; alpha=; alpha=2"}, {**row, "case": "", "traits": ""}]
     )
     old.to_parquet(tmp_path / "results.parquet")
-    findings_frame([]).to_parquet(tmp_path / "findings.parquet")
+    findings_frame([]).drop(columns="script").to_parquet(tmp_path / "findings.parquet")
     (tmp_path / "run.json").write_text('{"format_version": 1, "seed": 7}')
 
     results = dtconform.load(tmp_path)
@@ -141,6 +141,9 @@ def test_an_imported_op_runs_and_repro_imports_only_what_it_is_told(cli, in_proc
     done = cli("run", "--import=custom_op", "--backend=fake", "--op=soft_clip", "--profile=quick", "--no-shrink")
     *command, option = shlex.split(re.search("script +dtconform (.*)", done.stdout)[1])
     assert done.returncode == 1 and option == "--import=custom_op"
+    assert "soft_clip(" in in_process(*command).stdout  # a finding's script is stored
+    case_id = dtconform.load(command[1]).table.query("status == 'mismatch'")["case_id"]
+    command[2] = case_id[~case_id.isin(dtconform.load(command[1]).findings["case_id"])].iloc[0]
     assert "unknown op 'soft_clip'" in in_process(*command).stderr
     assert "soft_clip(" in cli(*command, option).stdout
 
@@ -199,6 +202,12 @@ def test_backends_lists_an_entry_point_too(cli, tmp_path):
     listing = cli("backends").stdout
     assert re.search(r"^jax +yes +\d\S+ +values.*jax promotion", listing, re.MULTILINE)
     assert re.search(r"^traced +yes", listing, re.MULTILINE)
+
+    header, _, *rows = (line.split("|")[1:-2] for line in (ROOT / "docs/promises.md").read_text().splitlines()[4:])
+    for name, *cells, promotion in ([cell.strip(" `") for cell in row] for row in rows):
+        kept = [title.strip() for title, cell in zip(header[1:], cells, strict=False) if cell]
+        if name not in ("command", "cuda", "inductor-cuda"):
+            assert re.search(rf"^{name} +yes .* {', '.join(kept)}, {promotion} promotion", listing, re.MULTILINE)
 
 
 def test_help_and_reports_load_without_torch(tmp_path):

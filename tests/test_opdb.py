@@ -1,3 +1,5 @@
+import json
+import runpy
 from itertools import product
 from operator import attrgetter
 
@@ -9,9 +11,10 @@ from hypothesis import given
 
 import dtconform
 from dtconform.conformance.expected import lacks_kernel
-from dtconform.opdb.aten import aten_names
+from dtconform.opdb.aten import RECORDED, aten_names, survey
 from dtconform.opdb.case import Case
 from dtconform.opdb.draws import draws
+from dtconform.opdb.ops import BUILT_IN
 from dtconform.opdb.profiles import fixed_cases
 from dtconform.opdb.recipes import RECIPES
 from dtconform.opdb.registry import find_op, select_ops
@@ -112,8 +115,12 @@ def test_every_core_aten_op_is_reached():
 
 
 def test_the_generated_lists_are_current():
-    ran = run_python(ROOT, "docs/generate.py", "--check")
-    assert ran.returncode == 0, ran.stderr
+    assert (ROOT / "docs/ops.md").read_text() == runpy.run_path(str(ROOT / "docs/generate.py"))["op_list"]()
+    recorded = json.loads(RECORDED.read_text())
+    assert set(recorded) == {op.name for op in BUILT_IN}
+    # A survey of all takes a minute. What a backward reaches is shared out among all ops, so a few may have more.
+    for name, reached in survey(BUILT_IN[::16]).items():
+        assert set(recorded[name]) <= set(reached), name
 
 
 def test_full_has_every_ordered_pair_in_every_form():

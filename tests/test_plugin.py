@@ -15,8 +15,10 @@ from click.testing import CliRunner
 from helpers import ROOT, run_python
 
 import dtconform
-import dtconform.conformance.investigation
+import dtconform.conformance.api
 import dtconform.conformance.pytest_plugin.setup
+import dtconform.conformance.repro
+import dtconform.conformance.shrinking
 from dtconform.conformance.cli import main
 
 # pytester forgets the modules that a run imports, and those of the plugin and of Parquet must load only once.
@@ -105,7 +107,7 @@ def test_red_update_green_and_red_again(repo):
 
     repo.plant({"abs torch.float32": "refuse"})
     fixed = CliRunner().invoke(main, ["run", "--backend", NAME])
-    assert fixed.exit_code == 1 and "entry for neg is stale" in fixed.stdout and "abs on " in fixed.stdout
+    assert fixed.exit_code == 1 and "entry for neg is stale" in fixed.stdout and "abs on " in fixed.stdout, fixed.output
     assert "lost coverage" in fixed.stdout
 
     repo.plant({**fault, "neg torch.float16": "widen"})
@@ -135,7 +137,7 @@ def test_skips_declared_support_own_ops_and_own_functions(repo):
 
         dtconform.register_op(unary(twice_sine, INT_TO_FLOAT))
         """,
-        test_functions="""
+        test_own_functions="""
         import torch
 
         def test_two(dtconform_check):
@@ -158,7 +160,7 @@ def test_skips_declared_support_own_ops_and_own_functions(repo):
     assert statuses["abs"] == {"unsupported"} and statuses["twice_sine"] == {"pass", "unsupported"}
     assert "skipped: aborts" in set(run.table["message"]) and run.info["selection"]["imports"] == ["my_ops"]
     written = (repo.path / FILE).read_text()
-    assert 'test = "test_functions.py::test_two #2"' in written and '"abs"' not in written
+    assert 'test = "test_own_functions.py::test_two #2"' in written and '"abs"' not in written
 
 
 @pytest.mark.parametrize(

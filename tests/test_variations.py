@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 import torch
-from helpers import run_cases, run_python
+from helpers import run_cases, run_python, run_script
 
 import dtconform
 from dtconform.conformance.repro import reproduce
@@ -89,7 +89,7 @@ PLANTED = {
     "reflected": ("sub", lambda c: c.form == "operator" and c.operands[0] in (2, 3, 2.5, 0.1), "value"),
     "cast": ("exp", lambda c: c.chain_kind == "cast" and c.tensors[0].layout == "channels-last", "layout"),
     "widen": ("neg", lambda c: repr(c).startswith("sum(neg(uint8"), "value"),
-    "autocast": ("linear", lambda c: c.mode == "autocast-bfloat16" and c.computation is dt.FLOAT32, "dtype"),
+    "autocast": ("linear", lambda c: c.mode == "autocast-bfloat16" and repr(c).startswith("linear(float32"), "dtype"),
     "backward": ("sin", lambda c: c.mode == "backward", "value"),
     "dynamic": ("sin", lambda c: c.mode == "dynamic", "value"),
     "default": ("sin", lambda c: c.mode == "default-float64", "dtype"),
@@ -117,9 +117,8 @@ def test_the_script_of_a_mode_fails_only_while_the_fault_is_there(planted, name,
     cases, results = planted
     script = reproduce(results, cases[name][0].id)
     mended = script.replace("backend=faulty_by_mode.backend", "backend='eager'")
-    both = f"exec({mended!r}, {{}})\nprint('mended')\nexec({script!r}, {{}})"
-    ran = run_python(tmp_path, "-c", both)
-    assert ran.stdout == "mended\n" and "AssertionError" in ran.stderr, ran.stderr
+    (passed, _), (failed, said) = run_script(tmp_path, mended), run_script(tmp_path, script)
+    assert (passed, failed) == (0, 1) and "AssertionError" in said, said
 
 
 def test_shrinking_keeps_the_variation(planted):

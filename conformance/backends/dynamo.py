@@ -174,6 +174,11 @@ class TorchCompile(Backend):
     def stages(self) -> Sequence[tuple[str, Backend | None]]:
         return [("Dynamo", self._stopping_at("eager")), ("the back end", None)]
 
+    def upstream(self) -> Backend | None:
+        upstream = self._stopping_at("eager")
+        upstream.name = "Dynamo"
+        return upstream
+
     def _stopping_at(self, compiler: str) -> TorchCompile:
         backend = TorchCompile(compiler, compiler)
         backend.device, backend.promises, backend.refusals = self.device, self.promises, self.refusals

@@ -56,6 +56,9 @@ class Inductor(TorchCompile):
             return super().compile(pack)
         return Graphs(pack, self._runner)
 
+    def upstream(self) -> None:
+        """Dynamo is part of what `torch.compile` gives its users by default."""
+
     def script(self, case: Case) -> str:
         return EXACT_CUDA * (self.device == "cuda") + super().script(case)
 

@@ -61,7 +61,10 @@ class Request:
 class OpenVino(StagedCompiler):
     name = distribution = "openvino"
     refusal = r"No conversion rule found|Unsupported operation of type|ComplexTypeMark with a message"
-    noise = r"(?:Exception from|Check '.*?' failed at) src/\S+|FrontEnd API failed with \w+:"
+    noise = (
+        r"(?:Exception from|Check '.*?' failed at) src/\S+|FrontEnd API failed with \w+:"
+        r"|Model wasn't fully converted\.|Failed operations detailed log:|Exception happened during conversion of .*"
+    )
     preamble = 'import os\n\nos.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"\n\n'
 
     def __init__(self, *, precision_hint: str | None = None) -> None:

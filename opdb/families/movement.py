@@ -48,9 +48,9 @@ def join(function: Callable[..., Any], layout: LayoutRule, *usual: Geometry, **f
     return moved(function, *usual, layout=layout, **{**listed, **facts})
 
 
-def copy(function: Callable[..., Any], layout: LayoutRule, **facts: Any) -> Op:
-    """An op that takes a memory format."""
-    usual = (*map(geometry, USUAL_SHAPES), *_FORMATS)
+def copy(function: Callable[..., Any], layout: LayoutRule, preserves: bool = True, **facts: Any) -> Op:
+    """An op that takes a memory format, which may be `preserve_format` if it `preserves`."""
+    usual = (*map(geometry, USUAL_SHAPES), *_FORMATS[: None if preserves else -1])
     edges = tuple(map(geometry, (*EDGE_SHAPES, ())))
     whole = {"edges": edges, "elementwise": True, "resizable": True, "recipes": tuple(RECIPES)}
     return moved(function, *usual, layout=layout, **{**whole, **facts})

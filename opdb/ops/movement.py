@@ -113,7 +113,7 @@ OPS = (
         edges=_TINY,
     ),
     copy(torch.clone, COPY),
-    copy(torch.Tensor.contiguous, AS_EAGER),
+    copy(torch.Tensor.contiguous, AS_EAGER, preserves=False),
     copy(torch.Tensor.to, CAST, forms=("TD",), arguments={"copy": (LEFT_OUT, True)}, every_cast=True),
     *(join(function, AS_EAGER, *_COLUMNS, edges=_TINY) for function in (torch.hstack, torch.column_stack)),
     join(torch.vstack, AS_EAGER, *_ROWS, edges=_TINY),
