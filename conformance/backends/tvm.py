@@ -42,7 +42,7 @@ class Machine:
 class Tvm(StagedCompiler):
     name, distribution = "tvm", "apache-tvm"
     decompositions = staticmethod(decompositions)
-    refusal = r"Unsupported function types"
+    refusal = r"(?i:unsupported|not supported|only support)|unknown intrinsic"
     noise = r"ir\.Op\(.*?name=|, description=.*?support_level=\d+\)"
 
     def __init__(self) -> None:
