@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from dtconform.reference import dtypes as dt
 
-_ORDER = [dtype.name for dtype in dt.ALL] + [f"Python {kind}" for kind in ("bool", "int", "float", "complex")]
+DTYPE_ORDER = [dtype.name for dtype in dt.ALL] + [f"Python {kind}" for kind in ("bool", "int", "float", "complex")]
 _SHORT = {
     "Python complex": "cplx",
     "Python ": "",
@@ -23,7 +23,9 @@ def short_name(name: str) -> str:
 
 
 def _in_order(names: Iterable[str]) -> list[str]:
-    return sorted(dict.fromkeys(names), key=lambda name: _ORDER.index(name) if name in _ORDER else len(_ORDER))
+    return sorted(
+        dict.fromkeys(names), key=lambda name: DTYPE_ORDER.index(name) if name in DTYPE_ORDER else len(DTYPE_ORDER)
+    )
 
 
 def grid(cells: Mapping[tuple[str, str], str]) -> str:

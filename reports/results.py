@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
@@ -10,7 +11,10 @@ import pandas as pd
 
 from dtconform.reference.errors import OUR_FAULT
 from dtconform.reports import text
-from dtconform.reports.schema import JUDGED, STATUSES
+from dtconform.reports.rendering import render
+from dtconform.reports.schema import JUDGED
+from dtconform.reports.shortfalls import selection_in, shortfalls
+from dtconform.reports.views import tally
 
 
 class Remark(TypedDict):
@@ -22,7 +26,7 @@ class Remark(TypedDict):
     text: str
 
 
-def remarks_in(info: dict[str, Any]) -> list[Remark]:
+def remarks_in(info: Mapping[str, Any]) -> list[Remark]:
     return info.get("expectations", {}).get("remarks", [])
 
 
@@ -40,9 +44,7 @@ class Results:
     @property
     def counts(self) -> pd.DataFrame:
         """Cases by back end and status, with their total."""
-        counts = pd.crosstab(self.table["backend"], self.table["status"])
-        counts = counts.reindex(index=self.table["backend"].unique(), columns=STATUSES, fill_value=0)
-        return counts.assign(total=counts.sum(axis="columns"))
+        return tally(self.table, ["backend"])
 
     @property
     def unjudged(self) -> list[str]:
@@ -58,7 +60,9 @@ class Results:
     def gaps(self) -> list[str]:
         """What keeps a run without mismatches from being ok."""
         stated = [text.printable(gap) for gap in self.info.get("gaps", [])]
-        return (stated or [text.nothing_judged(self.table, backend) for backend in self.unjudged]) + self.complaints()
+        idle = stated or [text.nothing_judged(self.table, backend) for backend in self.unjudged]
+        # A shard is all that was asked for, but a merged run is meant to be whole.
+        return shortfalls({**self.info, "selection": {}}) + idle + self.complaints()
 
     def complaints(self) -> list[str]:
         """Those gaps that are about particular cases: stale entries, lost coverage and our own failures."""
@@ -71,7 +75,7 @@ class Results:
         return remarks_in(self.info)
 
     def finding_blocks(self) -> list[str]:
-        imports = self.info.get("selection", {}).get("imports", [])
+        imports = selection_in(self.info).get("imports", [])
         return [text.finding_block(finding, self.path, imports) for finding in self.findings.to_dict("records")]
 
     def explain(self) -> str:
@@ -85,3 +89,10 @@ class Results:
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in self.table["status"].value_counts().items())
         return f"<Results: {counts}; {text.plural(len(self.findings), 'finding')}>"
+
+    def _repr_html_(self) -> str:
+        counts = self.counts
+        findings = self.findings[["backend", "op", "symptom", "cases", "call", "expected", "actual", "cause"]]
+        tables = {"Counts": counts.loc[:, counts.any()].reset_index(), "Findings": findings}
+        headline = f"{'OK' if self.ok else 'Not OK'}: {text.plural(len(findings), 'finding')}."
+        return render("notebook.html", headline=headline, notices=self.gaps(), tables=tables)

@@ -9,7 +9,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from dtconform.reports import text
+from dtconform.reports.diffing import Diff
+from dtconform.reports.rendering import clipped
 from dtconform.reports.results import Results
+from dtconform.reports.schema import records
 
 _MOST_FINDINGS_IN_FULL = 20
 _STYLES = {"pass": "green", "mismatch": "red"}
@@ -48,6 +51,25 @@ def print_totals(results: Results, console: Console) -> None:
         console.print(f"Stored in {results.path}", soft_wrap=True)
         if len(results.findings):
             console.print(f"For a script that shows one: {text.repro_command(results.path, 'FINDING')}", soft_wrap=True)
+
+
+def print_diff(diff: Diff, console: Console, details: bool = False) -> None:
+    for notice in diff.notices:
+        console.print(text.printable(notice), end="\n\n", soft_wrap=True)
+    for what, was, now in diff.versions.itertuples(index=False):
+        console.print(text.printable(f"{what}: {was} -> {now}"), soft_wrap=True)
+    for change, groups in diff.groups.groupby("change", sort=False):
+        shown = groups if details else groups.head(_MOST_FINDINGS_IN_FULL)
+        console.print(f"\n{str(change).capitalize()}: {text.plural(diff.counts[str(change)], 'case')}")
+        for group in records(shown):
+            finding = f", finding {group['finding']}" * bool(group["finding"])
+            extent = f"{group['was']} -> {group['now']} in {text.plural(group['cases'], 'case')}{finding}"
+            example = ": ".join(clipped(words) for words in (group["call"], group["detail"]) if words)
+            place = f"{clipped(group['op'])} on {clipped(group['backend'])}"
+            console.print(f"  {place}: {extent}\n    {example}", soft_wrap=True)
+        if len(shown) < len(groups):
+            console.print(f"  and {len(groups) - len(shown)} more; --details prints them all")
+    console.print("\n" * (len(diff.versions) + len(diff.cases) > 0) + diff.headline, soft_wrap=True)
 
 
 def _findings_table(findings: pd.DataFrame) -> Table:

@@ -37,23 +37,33 @@ def headline(finding: Mapping[Any, Any]) -> str:
     return plain.get(finding["kind"], finding["symptom"])
 
 
-def finding_block(finding: Mapping[Any, Any], path: Path | None, imports: Sequence[str] = ()) -> str:
+def finding_title(finding: Mapping[Any, Any]) -> str:
+    dtypes = f" ({finding['dtypes']})" if finding["dtypes"] else ""
+    return f"{finding['op']} on {finding['backend']}: {headline(finding)} in {plural(finding['cases'], 'case')}{dtypes}"
+
+
+def finding_facts(finding: Mapping[Any, Any], in_full: bool = False) -> list[tuple[str, str]]:
+    """Labels and their words. Unless `in_full`, without a message that only repeats the others."""
     backend = finding["backend"]
-    lines = [
+    facts = [
         ("smallest" if finding["shrunk"] else "example", finding["call"]),
         ("expected" if backend == "cpu" else "eager", finding["expected"]),
         (backend, finding["actual"]),
-        ("detail", finding["message"] if finding["kind"] in ("value", "crash", "timeout") else ""),
+        ("detail", finding["message"] if in_full or finding["kind"] in ("value", "crash", "timeout") else ""),
         ("cause", finding["cause"]),
         ("stage", finding["stage"]),
         ("rerun", _RERUN.get(finding["confirmed"], "not tried alone" * (finding["confirmed"] == Confirmed.UNTRIED))),
         *(("", call) for call in finding["pack"].splitlines()[1:]),
-        ("script", repro_command(path, finding["finding"], imports) if path and finding["case"] else ""),
     ]
-    width = max(len(label) for label, _ in lines)
-    cases = plural(finding["cases"], "case")
-    title = f"{finding['op']} on {backend}: {headline(finding)} in {cases} ({finding['dtypes']})"
-    return printable("\n".join([title, *(f"  {label:{width}}  {words}" for label, words in lines if words)]))
+    return [(label, words) for label, words in facts if words]
+
+
+def finding_block(finding: Mapping[Any, Any], path: Path | None, imports: Sequence[str] = ()) -> str:
+    lines = finding_facts(finding)
+    if path and finding["case"]:
+        lines.append(("script", repro_command(path, finding["finding"], imports)))
+    width = max((len(label) for label, _ in lines), default=0)
+    return printable("\n".join([finding_title(finding), *(f"  {label:{width}}  {words}" for label, words in lines)]))
 
 
 def nothing_judged(table: pd.DataFrame, backend: str) -> str:

@@ -4,6 +4,7 @@ import zipfile
 from helpers import ROOT, run_python
 
 FOLDERS = ("reference", "opdb", "reports", "conformance")
+SUFFIXES = ("py", "json", "html", "md", "css", "js")
 
 
 def test_the_wheel_is_whole_and_runs_in_a_repo_with_folders_named_like_ours(tmp_path):
@@ -18,7 +19,7 @@ def test_the_wheel_is_whole_and_runs_in_a_repo_with_folders_named_like_ours(tmp_
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
         wheel.extractall(user)
-    files = (path for folder in FOLDERS for suffix in ("py", "json") for path in (ROOT / folder).rglob(f"*.{suffix}"))
+    files = (path for folder in FOLDERS for suffix in SUFFIXES for path in (ROOT / folder).rglob(f"*.{suffix}"))
     ours = {f"dtconform/{path.relative_to(ROOT)}" for path in files}
     assert packed == ours | {f"dtconform/{name}" for name in ("__init__.py", "__main__.py", "py.typed")}
 

@@ -1,0 +1,74 @@
+"""Runs as users give them: folders, folders of runs, or Results."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from dtconform.reference.errors import UsageError
+from dtconform.reports import store
+from dtconform.reports.results import Results
+from dtconform.reports.schema import RESULT_COLUMNS, STATUSES
+
+Runs: TypeAlias = "Results | str | os.PathLike[str] | Iterable[Runs]"
+
+
+@dataclass(eq=False)
+class Source:
+    """One run or shard. Its table is read only when asked for, so that a long history costs little memory."""
+
+    origin: Results | Path
+
+    @property
+    def folder(self) -> Path | None:
+        return self.origin if isinstance(self.origin, Path) else self.origin.path
+
+    @property
+    def name(self) -> str:
+        return str(self.folder or "a run in memory")
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        if isinstance(self.origin, Results):
+            return self.origin.info
+        with store.reading(self.origin):
+            return store.load_info(self.origin)
+
+    @cached_property
+    def started(self) -> pd.Timestamp:
+        with store.reading(Path(self.name)):
+            return pd.to_datetime(self.info["started"], utc=True)
+
+    def read(self, columns: Sequence[str] = tuple(RESULT_COLUMNS)) -> Results:
+        run = self.origin if isinstance(self.origin, Results) else store.load(self.origin, columns)
+        with store.reading(Path(self.name)):
+            table = run.table[list(columns)].reset_index(drop=True)
+            # No view could count such a row.
+            if unknown := set(table["status"].unique()) - set(STATUSES):
+                raise ValueError(f"unknown status {unknown.pop()!r}")
+        return replace(run, table=table)
+
+
+def sources_of(runs: Runs) -> list[Source]:
+    """A folder that is named twice counts once."""
+    origins = {origin.resolve() if isinstance(origin, Path) else origin: origin for origin in _origins(runs)}
+    if not origins:
+        raise UsageError("no run was given")
+    return list(map(Source, origins.values()))
+
+
+def _origins(runs: Runs) -> Sequence[Results | Path]:
+    if isinstance(runs, Results):
+        return [runs]
+    if isinstance(runs, str | os.PathLike):
+        with store.reading(folder := Path(runs)):
+            return store.runs_in(folder) or [folder]  # reading an empty one says what it lacks
+    if not isinstance(runs, list | tuple | set) and not hasattr(runs, "__next__"):
+        raise UsageError(f"a run is a folder or a Results, not {type(runs).__name__}")
+    return [origin for run in runs for origin in _origins(run)]
