@@ -51,6 +51,11 @@ def base_name(op: Any) -> str:
     return op.overloadpacket.__name__.removesuffix("_")
 
 
+def is_plain_product(op: Any) -> bool:
+    """Whether it is a matrix product or a convolution with a result of its own."""
+    return op.__name__.removesuffix(".default") in (*_PRODUCTS, "convolution")
+
+
 def is_unpredictable(op: Any, arguments: Mapping[str, Any]) -> bool:
     """Whether its values are random or uninitialised."""
     switched_off = arguments.get("dropout_p") == 0 or arguments.get("train") is False

@@ -69,9 +69,17 @@ class ShadowRun:
     """How many ops computed something."""
 
 
-def run_shadowed(fn: Callable[..., Sequence[Tensor]], tensors: Sequence[Tensor], reading: Reading) -> ShadowRun:
-    """The results, gradients and inputs after the call, as that reading has them."""
-    inputs, mode = replicate(tensors), _Shadowing(reading)
+def run_shadowed(
+    fn: Callable[..., Sequence[Tensor]],
+    tensors: Sequence[Tensor],
+    reading: Reading,
+    products: dict[int, Tensor] | None = None,
+) -> ShadowRun:
+    """The results, gradients and inputs after the call, as that reading has them.
+
+    `products` keeps eager's products, which are slow in 16 bits, for further runs on these tensors.
+    """
+    inputs, mode = replicate(tensors), _Shadowing(reading, {} if products is None else products)
     for tensor in inputs:
         mode.shadow(tensor)
     with torch.random.fork_rng(devices=[]), mode:
@@ -101,6 +109,7 @@ def _is_inexact(dtype: torch.dtype) -> bool:
 @dataclass(eq=False)
 class _Shadowing(TorchDispatchMode):
     reading: Reading
+    products: dict[int, Tensor]
     sites: int = 0
     steps: int = 0
     _shadows: dict[tuple[torch.UntypedStorage, torch.dtype], _Shadow] = field(default_factory=dict)
@@ -138,7 +147,7 @@ class _Shadowing(TorchDispatchMode):
         kwargs = kwargs or {}
         operands = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
         inherited = [self.shadow(tensor).accuracy for tensor in operands]
-        result = op(*args, **kwargs)
+        result = self._in_eager(op, args, kwargs)
         reals = _made(result, written := written_arguments(op, args, kwargs))
         storages = [tensor.untyped_storage() for tensor in operands]
         only_views = not written and all(any(r.untyped_storage() is s for s in storages) for r in reals)
@@ -159,6 +168,13 @@ class _Shadowing(TorchDispatchMode):
             values = self._as_poor_as_eager(real, values) if accuracy.accumulates else values
             self.view(real).copy_(self._rounded(real, self._free_signs(values, accuracy), accuracy))
         return result
+
+    def _in_eager(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if not aten_classes.is_plain_product(op):
+            return op(*args, **kwargs)
+        if self.steps not in self.products:
+            self.products[self.steps] = op(*args, **kwargs)
+        return self.products[self.steps].clone()
 
     def _compute(
         self, op: Any, args: Any, kwargs: Any, named: dict[str, Any], reals: list[Tensor], accuracy: Accuracy

@@ -1,6 +1,8 @@
 """torch's private APIs, for all of conformance/ but the back ends that are built on their own."""
 
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -54,6 +56,11 @@ def write_count(tensor: torch.Tensor) -> int:
 def buffer_table(module: torch.nn.Module) -> dict[str, Any]:
     """A module's own buffers by name. Tracers follow a write to this."""
     return module._buffers
+
+
+def without_compiling() -> AbstractContextManager[Any]:
+    """Whatever the user has compiled runs in eager. Dynamo is slow to import, and without it nothing is compiled."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 def container_types(spec: Any) -> list[type]:

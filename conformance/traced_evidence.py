@@ -35,21 +35,23 @@ class TracedEvidence(DrawEvidence):
         super().__init__(tensors, eager)
         self._fn, self._step = fn, step
         self._rounded: dict[int, Results] = {}
+        self._products: dict[int, Tensor] = {}
 
     def on(self, tensors: Sequence[Tensor]) -> TracedEvidence:
         return TracedEvidence(self._fn, tensors, self._eager, self._step)
 
     def _run(self, reading: Reading) -> Results:
-        return run_shadowed(self._fn, self.tensors, reading).results
+        return run_shadowed(self._fn, self.tensors, reading, self._products).results
 
     @cached_property
     def _wide(self) -> ShadowRun:
-        return run_shadowed(self._fn, self.tensors, Reading())
+        return run_shadowed(self._fn, self.tensors, Reading(), self._products)
 
     @cached_property
     def _roundings(self) -> list[Container[int]]:
         """Which intermediates to round: none first, and all last."""
-        sites = range(self._wide.sites)
+        # One op has no intermediates.
+        sites = range(self._wide.sites if self.is_composite else 0)
         if len(sites) <= _MOST_SITES:
             return [chosen for count in range(len(sites) + 1) for chosen in combinations(sites, count)]
         rng = random.Random(0)
@@ -87,7 +89,7 @@ class TracedEvidence(DrawEvidence):
             for end in sorted({0, len(self._roundings) - 1}):
                 reading = Reading(wide=False, rounded=self._roundings[end], probe=probe, step=step or self._step)
                 yield differences(self._run(reading), self._rounding(end))
-        if self._wide.sites > _MOST_SITES:
+        if self.is_composite and self._wide.sites > _MOST_SITES:
             yield from (differences(sampled, self.wide) for sampled in self.other_wides(False))
 
     @cached_property

@@ -34,8 +34,10 @@ def model_results(rows: Sequence[Mapping[str, Any]], info: dict[str, Any]) -> Mo
     table = schema.results_frame(rows).assign(modules=modules)
     follows = pd.Series([bool(row.get("explained_by")) for row in rows], dtype=bool)
     grouped, findings = group_findings(table[~follows])
-    ids = dict(zip(grouped["case_id"], grouped["finding"], strict=True))
-    table["finding"] = [ids[row.get("explained_by") or row["case_id"]] for row in rows]
+    failed = grouped[grouped["finding"] != ""]
+    ids = dict(zip(failed["case_id"], failed["finding"], strict=True))
+    own = grouped["finding"].to_dict()
+    table["finding"] = [own[place] if place in own else ids[row["explained_by"]] for place, row in enumerate(rows)]
     paths = [grouped.loc[grouped["finding"] == finding["finding"], "modules"] for finding in findings]
     joined = [LIST_SEPARATOR.join(dict.fromkeys(path for cell in cells for path in items(cell))) for cells in paths]
     frame = schema.findings_frame({**finding, "confirmed": Confirmed.ALONE} for finding in findings)
@@ -73,9 +75,9 @@ class ModelResults(Results):
             "stage": finding["stage"],
             "model": "; ".join(spoilt["message"]),
         }
-        title = f"{finding['op']} on {finding['backend']}: {finding['symptom']}"
-        if finding["kind"] == "error" and finding["stage"] != LOWERING:
-            title = f"{finding['op']} on {finding['backend']}: {text.headline(finding)}"
+        # A compiler's error is grouped by an outline of its text, which is no use to a reader.
+        symptom = text.headline(finding) if finding["actual"] and finding["stage"] != LOWERING else finding["symptom"]
+        title = f"{finding['op']} on {finding['backend']}: {symptom}"
         title += f" in {finding['cases']} cases" * (finding["cases"] > 1)
         return text.printable("\n".join([title, *(f"  {label:8}  {words}" for label, words in lines.items() if words)]))
 

@@ -14,7 +14,6 @@ import torch
 from torch.export import ExportedProgram
 
 from dtconform.conformance.catalogue import BackendLike, BackendRef
-from dtconform.conformance.judge import name_of
 from dtconform.conformance.models.examination import Examination, examine
 from dtconform.conformance.models.exported import Saved
 from dtconform.conformance.models.lowering import CONVERSION, Recipe
@@ -52,8 +51,7 @@ def check_model(
     settings, ref = Settings.of(timeout=timeout, imports=imports, out=out), BackendRef.of(backend)
     with store.reserved(settings.out), Workers(1, settings.imports) as workers:
         found = examine_on(workers, ref, model, call_of(inputs, kwargs), recipe, settings.timeout)
-        selection = {key: name_of(v) if isinstance(v, torch.dtype) else v for key, v in asdict(recipe).items()}
-        info = checker_info(started, {"backends": [ref.name], **selection}) | found.facts
+        info = checker_info(started, {"backends": [ref.name], **recipe.facts()}) | found.facts
         return stored(model_results(found.rows, info), settings.out)
 
 

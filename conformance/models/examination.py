@@ -15,7 +15,7 @@ from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.isolation import Death, enter_stage, in_child
 from dtconform.conformance.memory import replicate
 from dtconform.conformance.models.bisection import Bisection
-from dtconform.conformance.models.blame import line_of
+from dtconform.conformance.models.blame import failure_in_eager
 from dtconform.conformance.models.exported import Saved
 from dtconform.conformance.models.graph_trial import Graph, seconds_of, try_graph
 from dtconform.conformance.models.harvest import Harvest, HarvestedOp, spec_of
@@ -32,7 +32,7 @@ from dtconform.conformance.trial import REFERENCE_STAGE
 from dtconform.conformance.verdict import Verdict, describe_error
 from dtconform.conformance.workers import warm
 from dtconform.reference.errors import OUR_FAULT, UsageError
-from dtconform.reports.model_results import LOWERING, MODEL, module_name
+from dtconform.reports.model_results import MODEL
 
 _TIMEOUTS_IN_ALL = 40
 """Each compilation has a time-out of its own, and bisection makes some dozens."""
@@ -56,22 +56,22 @@ def examine(ref: BackendRef, parcel: Parcel, recipe: Recipe, timeout: float) -> 
     return result
 
 
-def _opened(parcel: Parcel) -> tuple[torch.nn.Module, Call, bool]:
+def _opened(parcel: Parcel) -> tuple[torch.nn.Module, Call]:
     try:
         model, call = parcel.open()
     except Exception as error:
         raise UsageError(f"a worker process cannot unpickle the model: {describe_error(error)}") from None
     if not isinstance(model, Saved):
-        return model, call, False
+        return model, call
     program = model.load()
     if not (any(call) or program.example_inputs):
         raise UsageError("the program holds no example inputs, so inputs must be given")
-    return program.module(), call if any(call) else program.example_inputs, True
+    return program.module(), call if any(call) else program.example_inputs
 
 
-def _float32_seconds(model: torch.nn.Module, call: Call, is_exported: bool) -> float | None:
+def _float32_seconds(model: torch.nn.Module, call: Call) -> float | None:
     with suppress(Exception):  # a model may insist on a dtype of its own
-        baseline = Lowered(model, call, Recipe(torch.float32), is_exported)
+        baseline = Lowered(model, call, Recipe(torch.float32))
         baseline.settle()
         return seconds_of(baseline, baseline.inputs)
     return None
@@ -88,16 +88,16 @@ class _Examiner:
         enter_stage(REFERENCE_STAGE)
         # Tracers take the slow path, whose padded positions hold other values.
         torch.backends.mha.set_fastpath_enabled(False)
-        model, call, is_exported = _opened(parcel)
+        model, call = _opened(parcel)
         # In a fork, which has a copy of the model for nothing.
-        baseline = in_child(lambda: _float32_seconds(model, call, is_exported), self.timeout)
-        lowered, harvest = Lowered(model, call, recipe, is_exported), Harvest()
+        baseline = in_child(lambda: _float32_seconds(model, call), self.timeout)
+        lowered, harvest = Lowered(model, call, recipe), Harvest()
         try:
             lowered.settle()
         except UsageError:
             raise
         except Exception:
-            return Examination([_failure_in_eager(lowered, recipe, runs_in_float32=isinstance(baseline, float))])
+            return Examination([_failure_in_eager(lowered, runs_in_float32=isinstance(baseline, float))])
         with lowered.locating() as locate:
             inputs = replicate(lowered.inputs)
             with Tape(inputs, locate, [harvest, lowered.overflows]) as tape:
@@ -158,30 +158,20 @@ def _explains(op: Verdict, model: Verdict) -> bool:
 
 def _unlowered(parcel: Parcel, lowered: Lowered) -> Sequence[torch.Tensor]:
     """The outputs in float64, from weights and inputs that no cast has spoilt."""
-    model, call, is_exported = _opened(parcel)
+    model, call = _opened(parcel)
     with suppress(Exception):
-        original = Lowered(model, call, Recipe(torch.float32), is_exported)
+        original = Lowered(model, call, Recipe(torch.float32))
         original.settle()
         return in_float64(original, original.inputs)
     return in_float64(lowered, lowered.inputs)
 
 
-def _failure_in_eager(lowered: Lowered, recipe: Recipe, runs_in_float32: bool) -> Row:
-    """A model that runs in float32 has a fault of lowering. Otherwise the inputs are to blame."""
+def _failure_in_eager(lowered: Lowered, runs_in_float32: bool) -> Row:
     with lowered.locating() as locate:
         inputs = replicate(lowered.inputs)
         try:
             with Tape(inputs, locate) as tape:
                 lowered.run(*inputs)
         except Exception as error:
-            why = describe_error(error) + line_of(error)
-        else:
-            raise UsageError("the model fails on its first call only")
-    step, specs = (tape.failed[0], list(map(spec_of, tape.failed[1]))) if tape.failed else (None, [])
-    if not runs_in_float32:
-        where = f" {describe(step, specs)} in {module_name(step.module)} raises" if step else ""
-        raise UsageError(f"the model does not run on these inputs:{where} {why}")
-    verdict = Verdict("mismatch", "error", f"fails in eager in {recipe}", "a result", f"raises {why}", why, LOWERING)
-    if step is None:
-        return row_of(EAGER, MODEL, MODEL, verdict)
-    return row_of(EAGER, step.op, describe(step, specs), verdict, specs, [step.module])
+            return failure_in_eager(error, tape, runs_in_float32)
+    raise UsageError("the model fails on its first call only")

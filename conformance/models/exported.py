@@ -43,6 +43,10 @@ class Saved:
             raise UsageError(f"torch.export cannot load {what}: {describe_error(error)}") from None
 
 
+def calls_aten(module: GraphModule) -> bool:
+    return any(str(node.target).startswith("aten.") for node in module.graph.nodes)
+
+
 def _graphs(module: torch.nn.Module) -> list[GraphModule]:
     return [inner for inner in module.modules() if isinstance(inner, GraphModule)]
 

@@ -51,15 +51,17 @@ class Recipe:
             raise UsageError("lowering by autocast needs a precision of float16 or bfloat16")
         return recipe
 
-    def __str__(self) -> str:
-        return f"{name_of(self.precision)} by {self.lowering}" if self.precision else "as given"
+    def facts(self) -> dict[str, str | None]:
+        dtypes = {"precision": self.precision, "output_precision": self.output_precision}
+        return {**{key: name_of(dtype) if dtype else None for key, dtype in dtypes.items()}, "lowering": self.lowering}
 
 
 class Lowered:
     """Takes the model for its own, and changes it."""
 
-    def __init__(self, model: torch.nn.Module, call: Call, recipe: Recipe, is_exported: bool) -> None:
-        self._model, self._recipe, self._is_exported = model, recipe, is_exported
+    def __init__(self, model: torch.nn.Module, call: Call, recipe: Recipe) -> None:
+        self._model, self._recipe = model, recipe
+        self._exported = model if isinstance(model, GraphModule) and exported.calls_aten(model) else None
         self._autocast = recipe.precision if recipe.lowering == AUTOCAST else None
         self._arguments = Arguments(call)
         self.overflows = Overflows()
@@ -71,10 +73,10 @@ class Lowered:
     def _convert(self, dtype: torch.dtype | None, call: Call) -> list[Tensor]:
         model, tensors = self._model, self._arguments.tensors
         model.requires_grad_(False).cpu()
-        if isinstance(model, GraphModule) and self._is_exported:
-            exported.retype(model, None if self._autocast else dtype)
-        else:
-            model.eval()
+        if self._exported:
+            exported.retype(self._exported, None if self._autocast else dtype)
+        for module in model.modules():
+            module.training = False  # an exported module refuses `eval`
         if dtype is None:
             return tensors
         names = {tensor.data_ptr(): name for name, tensor in named_arguments(call)}
@@ -92,9 +94,7 @@ class Lowered:
         return cast
 
     def locating(self) -> AbstractContextManager[Locator]:
-        if isinstance(self._model, GraphModule) and self._is_exported:
-            return nullcontext(exported.node_paths(self._model))
-        return module_paths(self._model)
+        return nullcontext(exported.node_paths(self._exported)) if self._exported else module_paths(self._model)
 
     def settle(self) -> None:
         """Run once, to learn where the outputs lie and which buffers the model changes.

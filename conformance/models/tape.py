@@ -64,6 +64,8 @@ def module_paths(model: torch.nn.Module) -> Iterator[Locator]:
 
     with ExitStack() as hooks:
         for path, module in model.named_modules():
+            if isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
+                continue
             hooks.enter_context(module.register_forward_pre_hook(lambda *_, path=path: stack.append(path)))
             hooks.enter_context(module.register_forward_hook(leave, always_call=True))
         yield lambda func: stack[-1]
@@ -79,6 +81,7 @@ class Tape(TorchFunctionMode):
         super().__init__()
         self._locate, self._observers = locate, observers
         self._values, self._count = WeakIdKeyDictionary(), 0
+        self._paused = False
         self.inputs = [self._new(tensor) for tensor in inputs]
         self.steps: list[Step] = []
         self.failed: tuple[Step, list[Tensor]] | None = None
@@ -92,19 +95,28 @@ class Tape(TorchFunctionMode):
     def value_of(self, tensor: Tensor) -> Value:
         return self._values[tensor] if tensor in self._values else self._new(tensor, constant=True)
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        before, self._paused = self._paused, True
+        try:
+            yield
+        finally:
+            self._paused = before
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func in _OPENED and hasattr(torch.overrides, "redispatch_function"):
             with self:
                 return torch.overrides.redispatch_function(func, types, args, kwargs)
         callee, tensors = Callee.of(func, sys._getframe(1)), tensors_among((args, kwargs))
-        if not all(tensor.layout is torch.strided and not tensor.is_nested for tensor in tensors):
+        if self._paused or not all(tensor.layout is torch.strided and not tensor.is_nested for tensor in tensors):
             return func(*args, **kwargs)
         operands = list(map(self.value_of, tensors))
         written_args, written_kwargs = tree_map_only(Tensor, self.value_of, (args, kwargs))
-        autocast = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
         written_args = written_args[::-1] if callee.reflected else written_args
-        step = Step(callee, callee.op(tensors), written_args, written_kwargs, operands, self._locate(func), autocast)
+        step = Step(
+            callee, callee.op(tensors), written_args, written_kwargs, operands, self._locate(func), current_autocast()
+        )
         before, counts = self._kept(step, tensors), list(map(write_count, tensors))
         self.failed = step, tensors
         result = func(*args, **kwargs)
@@ -129,5 +141,9 @@ class Tape(TorchFunctionMode):
         return [next(copies) if value.constant is None else value.constant for value in step.operands]
 
 
+def current_autocast() -> torch.dtype | None:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
+
+
 def _without_autocast() -> AbstractContextManager[Any]:
-    return torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext()
+    return torch.autocast("cpu", enabled=False) if current_autocast() else nullcontext()

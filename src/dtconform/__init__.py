@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from dtconform.conformance.dtype_checker.promotion_tables import promotion_table
     from dtconform.conformance.expectations.update import update_expectations
     from dtconform.conformance.models.api import check_model
+    from dtconform.conformance.models.parts import Part
+    from dtconform.conformance.models.pipelines import check_pipeline
+    from dtconform.conformance.models.signatures import check_signature
     from dtconform.opdb.case import Case
     from dtconform.opdb.entry import Op
     from dtconform.opdb.registry import register_op
@@ -24,6 +27,7 @@ __all__ = [
     "Case",
     "Op",
     "Outcome",
+    "Part",
     "Program",
     "Promises",
     "Results",
@@ -36,6 +40,8 @@ __all__ = [
     "check_dtype_function",
     "check_dtype_table",
     "check_model",
+    "check_pipeline",
+    "check_signature",
     "dtype_function_for",
     "load",
     "promotion_table",
@@ -53,6 +59,9 @@ _HOMES = {
     "conformance.dtype_checker.promotion_tables": ("promotion_table",),
     "conformance.expectations.update": ("update_expectations",),
     "conformance.models.api": ("check_model",),
+    "conformance.models.parts": ("Part",),
+    "conformance.models.pipelines": ("check_pipeline",),
+    "conformance.models.signatures": ("check_signature",),
     "opdb.case": ("Case",),
     "opdb.entry": ("Op",),
     "opdb.registry": ("register_op",),
