@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import pickle
+import pkgutil
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from io import BytesIO
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -22,6 +23,15 @@ def _importable(module: str) -> bool:
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: object) -> Any:
+        if type(obj).__module__.startswith("torch._"):
+            from dtconform.opdb.library import library_name, portable
+
+            if library_name(obj):
+                return portable(obj).__reduce__()
+            if isinstance(obj, ModuleType) and obj.__name__.startswith("torch.ops"):
+                return pkgutil.resolve_name, (obj.__name__.replace(".", ":", 1),)
+        if type(obj).__module__ == "torch.nn.utils.parametrize":  # a module with weight_norm refuses the usual way
+            return object.__new__, (type(obj),), vars(obj)
         reduced = super().reducer_override(obj)
         if isinstance(obj, FunctionType) and reduced is not NotImplemented:
             # Dynamo would look for the function's globals in the module of this name, which the worker lacks.

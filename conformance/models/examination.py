@@ -130,7 +130,8 @@ class _Examiner:
         """An op is charged only if it fails alone: a pack is a large graph too."""
 
         def judged(some: Sequence[HarvestedOp], size: int) -> dict[HarvestedOp, Verdict]:
-            return dict(zip(some, Packer(self.load, size, self.timeout).judge(some), strict=True)) if some else {}
+            found = Packer(self.load, size, self.timeout).judge(some) if some else []
+            return dict(zip(some, map(_inside_a_graph, found), strict=True))
 
         verdicts, alike = judged(ops, max(self.pack_size, 1)), defaultdict(list)
         for op, verdict in verdicts.items():
@@ -148,6 +149,13 @@ class _Examiner:
         call = "; ".join(f"{', '.join(map(repr, s.results))} = {describe(s, s.operands)}" for s in steps)
         verdict.causes = ("each of these ops is right alone",) * (len(steps) > 1)
         return row_of(self.name, name, call, verdict, modules=list(dict.fromkeys(step.module for step in steps)))
+
+
+def _inside_a_graph(verdict: Verdict) -> Verdict:
+    """A copy in the place of a view matters only if it is written to, and then the whole graph shows it."""
+    if verdict.kind == "alias" and verdict.witness["shares"]:
+        return Verdict("pass", message=f"{verdict.symptom}, which is free inside a graph", seconds=verdict.seconds)
+    return verdict
 
 
 def _explains(op: Verdict, model: Verdict) -> bool:
