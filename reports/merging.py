@@ -33,9 +33,9 @@ def merge(*runs: Runs, out: str | os.PathLike[str] | None = None) -> Results:
 
 def join(sources: Sequence[Source], columns: Sequence[str] = tuple(RESULT_COLUMNS)) -> Results:
     """Findings are brought together only if `columns` has `finding`."""
+    _check_alike(sources)
     if len(sources) == 1:
         return sources[0].read(columns)
-    _check_alike(sources)
     regroup = "finding" in columns
     parts = [source.read(list(dict.fromkeys([*columns, *_FOR_GROUPING * regroup]))) for source in sources]
     table = pd.concat([part.table for part in parts], keys=range(len(parts)), names=["part"]).reset_index("part")
@@ -113,12 +113,13 @@ def _joined_info(infos: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         },
         "backends": {name: facts for info in infos for name, facts in (info.get("backends") or {}).items()},
         "shards": _incomplete(infos),
+        "gaps": _union([info.get("gaps") for info in infos]),
         "unfinished": sum(info.get("unfinished", 0) for info in infos),
     }
     if gates := [info["expectations"] for info in infos if "expectations" in info]:
         remarks = {(remark["backend"], remark["text"]): remark for info in infos for remark in remarks_in(info)}
         joined["expectations"] = {**gates[0], "remarks": list(remarks.values())}
-    return {key: value for key, value in joined.items() if value or key not in ("shards", "unfinished")}
+    return {key: value for key, value in joined.items() if value or key not in ("shards", "gaps", "unfinished")}
 
 
 def _incomplete(infos: Sequence[Info]) -> dict[str, Shards]:

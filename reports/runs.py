@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
+from pydantic import BaseModel
 
 from dtconform.reference.errors import UsageError
 from dtconform.reports import store
@@ -17,6 +19,21 @@ from dtconform.reports.results import Results
 from dtconform.reports.schema import RESULT_COLUMNS, STATUSES
 
 Runs: TypeAlias = "Results | str | os.PathLike[str] | Iterable[Runs]"
+
+
+class _Selection(BaseModel):
+    backends: list[str] | None = None
+    shard: tuple[int, int] | None = None
+
+
+class _Info(BaseModel):
+    """What the views rely on in run.json."""
+
+    started: datetime
+    selection: _Selection | None = None
+    versions: dict[str, str] = {}
+    backends: dict[str, dict[str, Any]] | None = None
+    cpu: dict[str, str] | None = None
 
 
 @dataclass(eq=False)
@@ -35,20 +52,20 @@ class Source:
 
     @cached_property
     def info(self) -> dict[str, Any]:
-        if isinstance(self.origin, Results):
-            return self.origin.info
-        with store.reading(self.origin):
-            return store.load_info(self.origin)
+        with store.reading(Path(self.name)):
+            info = self.origin.info if isinstance(self.origin, Results) else store.load_info(self.origin)
+            _Info.model_validate(info)
+        return info
 
     @cached_property
     def started(self) -> pd.Timestamp:
-        with store.reading(Path(self.name)):
-            return pd.to_datetime(self.info["started"], utc=True)
+        return pd.to_datetime(self.info["started"], utc=True)
 
     def read(self, columns: Sequence[str] = tuple(RESULT_COLUMNS)) -> Results:
         run = self.origin if isinstance(self.origin, Results) else store.load(self.origin, columns)
         with store.reading(Path(self.name)):
-            table = run.table[list(columns)].reset_index(drop=True)
+            table = run.table[list(columns)].astype({name: RESULT_COLUMNS[name] for name in columns})
+            table = table.fillna({name: "" for name in columns if RESULT_COLUMNS[name] == "str"}).reset_index(drop=True)
             # No view could count such a row.
             if unknown := set(table["status"].unique()) - set(STATUSES):
                 raise ValueError(f"unknown status {unknown.pop()!r}")

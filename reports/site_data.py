@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from dtconform.reports import text, views
 from dtconform.reports.changes import detail_of
-from dtconform.reports.schema import STATUSES, records
+from dtconform.reports.schema import records
 from dtconform.reports.shortfalls import selection_in
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ def scripts(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _json(frame: pd.DataFrame) -> str:
-    return frame.to_json(orient="split", index=False, double_precision=3, date_format="iso")
+    """By column, which is several times quicker than pandas' own JSON. NaN and Infinity are JavaScript too."""
+    return json.dumps({name: frame[name].tolist() for name in frame}, separators=(",", ":"), default=str)
 
 
 def _parts(report: Report) -> Iterator[tuple[str, list[pd.DataFrame]]]:
@@ -46,8 +48,7 @@ def _parts(report: Report) -> Iterator[tuple[str, list[pd.DataFrame]]]:
     yield "findings", [findings[~own]]
     yield "disagreements", [findings[own]]
     yield "xfails", [_short(report.xfails, "call")]
-    # JSON has no infinity.
-    yield "accuracy", [report.accuracy.replace(np.inf, "inf")]
+    yield "accuracy", [report.accuracy.round(2)]
     yield from _cells(report.results.table, findings, part_of_op)
     yield from _details(report)
 
@@ -71,7 +72,7 @@ def _cells(
     """What a cell of the heat map opens: its dtype grid, the cases that did not pass, and its findings."""
     keys = ["op", "backend", "first", "second"]
     table, finding_parts = views.with_dtype_pair(table), findings["op"].map(part_of_op)
-    grid = views.tally(table, keys)[[*STATUSES, "total"]].reset_index()
+    grid = views.tally(table, keys).reset_index()
     unpassed = table[table["status"] != "pass"]
     cases = unpassed[[*keys, "case_id", "call", "status", "kind", "reason"]].assign(detail=detail_of(unpassed))
     cases = _short(cases, "call", "detail", "reason")

@@ -39,13 +39,11 @@ function load(name) {
 }
 
 async function loadFrames(name) {
-  return (await load(name)).map(({ columns, data }) =>
-    data.map((cells) => {
-      const row = {};
-      columns.forEach((column, place) => (row[column] = cells[place]));
-      return row;
-    }),
-  );
+  return (await load(name)).map((frame) => {
+    const rows = [];
+    for (const [column, cells] of Object.entries(frame)) cells.forEach((cell, place) => ((rows[place] ??= {})[column] = cell));
+    return rows;
+  });
 }
 
 // Some cases are shown by the first of these statuses that any of them has.

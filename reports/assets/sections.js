@@ -84,12 +84,12 @@ function xfails(rows) {
 }
 
 function spellUlps(ulps) {
-  if (ulps === "inf") return "∞";
+  if (!Number.isFinite(ulps)) return "∞";
   return ulps < 1e4 ? String(Number(ulps.toFixed(ulps < 10 ? 2 : 0))) : ulps.toExponential(0).replace("+", "");
 }
 
 function accuracy(cells) {
-  const sizeOf = (ulps) => (ulps === "inf" ? Number.MAX_VALUE : (ulps ?? -1));
+  const sizeOf = (ulps) => (ulps >= 0 ? Math.min(ulps, Number.MAX_VALUE) : -1);
   const rows = [...Map.groupBy(cells, (cell) => `${cell.op}\0${cell.backend}`).values()].map((own) => ({
     op: own[0].op,
     backend: own[0].backend,
@@ -101,9 +101,9 @@ function accuracy(cells) {
     const show = (row) => {
       const cell = cellOf(row);
       if (!cell) return "";
-      const title = `${cell.cases} cases, median ${spellUlps(cell.median ?? "inf")}`;
+      const title = `${cell.cases} cases, median ${spellUlps(cell.median)}`;
       const failed = cell.max !== cell.max_not_failing && element("div", { className: "bad" }, `✗ ${spellUlps(cell.max)}`);
-      return element("div", { title }, cell.max_not_failing !== null && spellUlps(cell.max_not_failing), failed);
+      return element("div", { title }, cell.max_not_failing >= 0 && spellUlps(cell.max_not_failing), failed);
     };
     return { title: SHORT_DTYPES.get(dtype) ?? dtype, numeric: true, value: (row) => sizeOf(cellOf(row)?.max), show };
   };
