@@ -83,7 +83,7 @@ def test_a_stopped_run_is_readable_and_resumes(tmp_path, plain, compiled, stop):
     so_far = dtconform.load(folder)
     done = set(so_far.table.query("stage != 'unfinished'")["case_id"])
     assert done and so_far.info["unfinished"] == len(plain.table) - len(done) > 0
-    assert not so_far.ok and "--resume" in so_far.explain()
+    assert not so_far.ok and "unfinished" in so_far.explain()
     if stop == signal.SIGINT:
         assert "--resume --out run" in said and len(pd.read_parquet(folder / "results.parquet")) == len(plain.table)
     else:

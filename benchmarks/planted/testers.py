@@ -55,6 +55,8 @@ def run_dtconform(plants: Sequence[Plant], *, jobs: int, control: bool = False, 
         ops = [op for plant in group for op in plant.ops]
         table = dtconform.run([PlantedBackend(group)], ops, shrink=False, jobs=jobs, **selection).table
         mismatches = table[table["status"] == "mismatch"]
+        if any(plant.kinds for plant in group):  # a chain may fail by the fault of another of its ops
+            mismatches = mismatches[mismatches["chain"] == ""]
         if control and len(mismatches):
             mismatches = mismatches[~mismatches["case_id"].isin(_flagged_without_plants(mismatches, jobs))]
         for plant in group:
