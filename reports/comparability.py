@@ -7,7 +7,8 @@ import pandas as pd
 from dtconform.reports.shortfalls import Info, missing_shards, selection_in, shards_in
 
 _PROFILES = ("quick", "ci", "full")
-_SELECTORS = ("profile", "ops", "dtypes", "target", "strict")
+_INCIDENTAL = {"backends", "shard", "examples", "replay", "imports", "pack", "shrink", "timeout"}
+"""Parts of a selection that leave its fixed cases as they are, or that are reported apart."""
 
 
 def versions_in(info: Info) -> dict[str, str]:
@@ -25,7 +26,7 @@ def changed_versions(old: Info, new: Info) -> pd.DataFrame:
 
 def obstacles(old: Info, new: Info) -> Iterator[str]:
     """Why a difference between the runs may not be the compiler's doing."""
-    for name in _SELECTORS:
+    for name in sorted((selection_in(old).keys() & selection_in(new).keys()) - _INCIDENTAL):
         was, now = (_spelt(selection_in(info).get(name)) for info in (old, new))
         if was != now:
             yield f"the selection's {name} changed from {was} to {now}"
@@ -54,5 +55,5 @@ def _holds_other_shards(old: Info, new: Info) -> bool:
 
 def _spelt(value: object) -> str:
     if isinstance(value, list):
-        return ", ".join(sorted(value)) or "all"
+        return ", ".join(sorted(map(str, value))) or "all"
     return "none" if value is None else str(value)

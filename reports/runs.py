@@ -85,7 +85,10 @@ def _origins(runs: Runs) -> Sequence[Results | Path]:
         return [runs]
     if isinstance(runs, str | os.PathLike):
         with store.reading(folder := Path(runs)):
-            return store.runs_in(folder) or [folder]  # reading an empty one says what it lacks
+            if store.holds_run(folder):
+                return [folder]
+            # A run that lost its run.json is kept, and so is a folder with no run: reading says what they lack.
+            return sorted({*store.runs_in(folder), *(t.parent for t in folder.glob(f"*/{store.RESULTS}"))}) or [folder]
     if not isinstance(runs, list | tuple | set) and not hasattr(runs, "__next__"):
         raise UsageError(f"a run is a folder or a Results, not {type(runs).__name__}")
     return [origin for run in runs for origin in _origins(run)]

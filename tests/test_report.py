@@ -142,7 +142,7 @@ def test_a_bad_folder_gets_a_message(tmp_path, spoil, message):
     good, bad = (run_of(row(name), folder=tmp_path / name).path for name in ("good", "bad"))
     spoil(bad)
     out = "--out", tmp_path / "out"
-    for arguments in (("report", good, bad, *out), ("merge", good, bad, *out), ("diff", good, bad)):
+    for arguments in (("report", tmp_path, *out), ("merge", good, bad, *out), ("diff", good, bad)):
         refused = command(*arguments)
         assert refused.exit_code == 2 and message in refused.output and str(bad) in refused.output
     assert not (tmp_path / "out").exists()
