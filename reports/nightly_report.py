@@ -41,7 +41,7 @@ class Report:
     @cached_property
     def counts(self) -> pd.DataFrame:
         """Cases by back end and status. A back end that was asked for, or that is gone, has a row too."""
-        counts = views.tally(self.results.table, ["backend"])
+        counts = self.results.counts
         gone = [] if self.diff is None else self.diff.cases["backend"].unique().tolist()
         return counts.reindex(
             list(dict.fromkeys([*backends_in(self.results.info), *counts.index, *gone])), fill_value=0
@@ -56,13 +56,13 @@ class Report:
     @cached_property
     def heat_map(self) -> pd.DataFrame:
         """Cases by op, back end and status."""
-        return views.tally(self.results.table, ["op", "backend"]).sort_index()
+        return views.tally(self.results.table, ["op", "backend"])
 
     def dtype_grid(self, op: str, backend: str) -> pd.DataFrame:
         """The cases of one cell of the heat map, by the dtypes of their first two operands and by status."""
         table = self.results.table
         rows = table[(table["op"] == op) & (table["backend"] == backend)]
-        return views.tally(views.with_dtype_pair(rows), ["first", "second"]).sort_index()
+        return views.tally(views.with_dtype_pair(rows), ["first", "second"])
 
     @cached_property
     def findings(self) -> pd.DataFrame:

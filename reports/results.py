@@ -10,11 +10,10 @@ from typing import Any, TypedDict
 import pandas as pd
 
 from dtconform.reference.errors import OUR_FAULT
-from dtconform.reports import text
+from dtconform.reports import text, views
 from dtconform.reports.rendering import render
 from dtconform.reports.schema import JUDGED
 from dtconform.reports.shortfalls import selection_in, shortfalls
-from dtconform.reports.views import tally
 
 
 class Remark(TypedDict):
@@ -44,7 +43,7 @@ class Results:
     @property
     def counts(self) -> pd.DataFrame:
         """Cases by back end and status, with their total."""
-        return tally(self.table, ["backend"])
+        return views.counts(self.table)
 
     @property
     def unjudged(self) -> list[str]:

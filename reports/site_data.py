@@ -60,10 +60,11 @@ def _short(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
 
 def _listed(findings: pd.DataFrame) -> pd.DataFrame:
     """`place` says where a finding's details are."""
-    listed = findings[["finding", "backend", "op", "kind", "cause", "cases", "dtypes", "call"]]
+    listed = findings[["finding", "backend", "op", "kind", "cases", "dtypes", "call"]]
     fault = pd.Series(list(map(text.headline, records(findings[["kind", "symptom"]]))), findings.index, "str")
     places = [f"{place // _FINDINGS_IN_A_PART}/{place % _FINDINGS_IN_A_PART}" for place in range(len(findings))]
-    return _short(listed.assign(fault=fault, place=places, new=False), "call", "fault")
+    note = findings["cause"].mask(findings["kind"] == "error", findings["actual"])
+    return _short(listed.assign(fault=fault, note=note, place=places, new=False), "call", "fault", "note")
 
 
 def _cells(
@@ -90,5 +91,6 @@ def _details(report: Report) -> Iterator[tuple[str, list[pd.DataFrame]]]:
             folder = folders.get(finding["finding"])
             command = text.repro_command(folder, finding["finding"], imports) if folder and finding["case"] else ""
             facts = [(label, text.printable(words)) for label, words in text.finding_facts(finding, in_full=True)]
+            facts.append(("finding", finding["finding"]))
             rows.append((text.printable(text.finding_title(finding)), facts, finding["script"], command))
         yield f"details-{part}", [pd.DataFrame(rows, columns=["title", "facts", "script", "command"])]

@@ -12,7 +12,6 @@ from dtconform.reports.merging import join
 from dtconform.reports.results import Results
 from dtconform.reports.schema import FAILED, JUDGED
 from dtconform.reports.shortfalls import shortfalls
-from dtconform.reports.views import tally
 
 _CASE = ["backend", "case_id"]
 
@@ -37,7 +36,7 @@ def look_back(earlier: Sequence[Parts], parts: Parts, newest: Results) -> tuple[
 
 
 def _night(parts: Parts, run: Results) -> pd.DataFrame:
-    counts = tally(run.table, ["backend"]).reset_index().rename_axis(columns=None)
+    counts = run.counts.reset_index().rename_axis(columns=None)
     facts: dict[str, Any] = {"started": parts[0].started, "run": name_of(parts), "whole": not shortfalls(run.info)}
     return counts.assign(**facts)[[*facts, *counts.columns]]
 

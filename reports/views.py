@@ -17,9 +17,14 @@ NO_OPERAND = "none"
 
 def tally(table: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     """Cases by these columns and by status, with their total."""
-    sizes = table.groupby([*keys, "status"], sort=False).size().unstack("status", fill_value=0, sort=False)
-    counts = sizes.reindex(columns=STATUSES, fill_value=0).astype("int64")
-    return counts.assign(total=counts.sum(axis="columns"))
+    sizes = table.groupby([*keys, "status"]).size().unstack("status", fill_value=0)
+    sizes = sizes.reindex(columns=STATUSES, fill_value=0).astype("int64")
+    return sizes.assign(total=sizes.sum(axis="columns"))
+
+
+def counts(table: pd.DataFrame) -> pd.DataFrame:
+    """Cases by back end and status, in the run's order of back ends."""
+    return tally(table, ["backend"]).reindex(table["backend"].unique())
 
 
 def is_pytorch(rows: pd.DataFrame) -> pd.Series:
@@ -44,7 +49,7 @@ def with_dtype_pair(table: pd.DataFrame) -> pd.DataFrame:
 
 def _float_of(names: list[str]) -> str:
     floats = _INEXACT.intersection(names)
-    return MIXED if len(floats) > 1 else next(iter(floats), EXACT if names else NO_OPERAND)
+    return MIXED if len(floats) > 1 else next(iter(floats), EXACT if names else "no operands")
 
 
 def accuracy(table: pd.DataFrame) -> pd.DataFrame:

@@ -5,7 +5,11 @@ async function openDialog(build) {
   const [title, ...content] = await build().catch((error) => ["This cannot be shown", element("p", {}, error.message)]);
   const close = element("button", { onclick: () => dialog.close() }, "Close");
   const header = element("header", {}, element("h2", {}, title), close);
-  const dialog = element("dialog", { ariaLabel: title, onclose: () => dialog.remove() }, element("div", {}, header, content));
+  const dialog = element(
+    "dialog",
+    { ariaLabel: title, onclose: () => dialog.remove() },
+    element("div", {}, header, content),
+  );
   dialog.onmousedown = (event) => event.target === dialog && dialog.close();
   document.body.append(dialog);
   dialog.showModal();
@@ -33,7 +37,11 @@ const openFinding = (place) =>
     const { title, facts, script, command } = (await loadFrames(`details-${part}`))[0][index];
     const list = facts.map(([label, words]) => [element("dt", {}, label), element("dd", {}, code(words))]);
     const source = script ? copyable("script", script) : command && copyable("command", command);
-    return [title, element("dl", {}, list), source || element("p", { className: "muted" }, "This finding has no script.")];
+    return [
+      title,
+      element("dl", {}, list),
+      source || element("p", { className: "muted" }, "This finding has no script."),
+    ];
   });
 
 const findingLink = (finding) => action(finding.fault || finding.kind, () => openFinding(finding.place));
@@ -56,9 +64,19 @@ function dtypeGrid(cells, choose) {
     });
     return element("tr", {}, heading(first, "row"), buttons);
   });
-  const columns = seconds.map((name) => heading(name, "col", name.startsWith("Python") ? name : SHORT_DTYPES.get(name)));
-  const head = element("thead", {}, element("tr", {}, element("th", { className: "muted" }, "first ↓ second →"), columns));
-  return element("div", { className: "scroll" }, element("table", { className: "grid" }, head, element("tbody", {}, rows)));
+  const columns = seconds.map((name) =>
+    heading(name, "col", name.startsWith("Python") ? name : SHORT_DTYPES.get(name)),
+  );
+  const head = element(
+    "thead",
+    {},
+    element("tr", {}, element("th", { className: "muted" }, "first ↓ second →"), columns),
+  );
+  return element(
+    "div",
+    { className: "scroll" },
+    element("table", { className: "grid" }, head, element("tbody", {}, rows)),
+  );
 }
 
 function caseList(cases) {
@@ -78,7 +96,9 @@ const openCell = (counts) =>
   openDialog(async () => {
     const { op, backend, part } = counts;
     const frames = await loadFrames(`cells-${part}`);
-    const [cells, cases, findings] = frames.map((rows) => rows.filter((row) => row.op === op && row.backend === backend));
+    const [cells, cases, findings] = frames.map((rows) =>
+      rows.filter((row) => row.op === op && row.backend === backend),
+    );
     const title = element("h3", { ariaLive: "polite" }, "Cases that did not pass");
     const list = element("div", { className: "cases" }, caseList(cases));
     const choose = ({ first, second }) => {
@@ -86,10 +106,18 @@ const openCell = (counts) =>
       list.replaceChildren(caseList(cases.filter((row) => row.first === first && row.second === second)));
       title.scrollIntoView({ block: "nearest" });
     };
-    const faults = findings.map((finding) => [withNote(findingLink(finding), finding.cause), finding.cases, finding.dtypes]);
+    const faults = findings.map((finding) => [
+      withNote(findingLink(finding), finding.note),
+      finding.cases,
+      finding.dtypes,
+    ]);
     return [
       `${op} on ${backend}`,
-      element("p", { className: "legend" }, statusesIn(counts).map((status) => badge(status, `${counts[status]} ${status}`))),
+      element(
+        "p",
+        { className: "legend" },
+        statusesIn(counts).map((status) => badge(status, `${counts[status]} ${status}`)),
+      ),
       dtypeGrid(cells, choose),
       faults.length > 0 && [element("h3", {}, "Findings"), plainTable(["fault", "cases", "dtypes"], faults)],
       title,

@@ -16,8 +16,18 @@ const action = (label, onclick) => element("button", { className: "link", onclic
 const withNote = (main, note) => element("div", {}, main, note && element("div", { className: "muted" }, note));
 
 function plainTable(titles, rows) {
-  const head = element("tr", {}, titles.map((title) => element("th", {}, title)));
-  const body = rows.map((cells) => element("tr", {}, cells.map((cell) => element("td", {}, cell))));
+  const head = element(
+    "tr",
+    {},
+    titles.map((title) => element("th", {}, title)),
+  );
+  const body = rows.map((cells) =>
+    element(
+      "tr",
+      {},
+      cells.map((cell) => element("td", {}, cell)),
+    ),
+  );
   return element("table", {}, element("thead", {}, head), element("tbody", {}, body));
 }
 
@@ -41,7 +51,8 @@ function load(name) {
 async function loadFrames(name) {
   return (await load(name)).map((frame) => {
     const rows = [];
-    for (const [column, cells] of Object.entries(frame)) cells.forEach((cell, place) => ((rows[place] ??= {})[column] = cell));
+    for (const [column, cells] of Object.entries(frame))
+      cells.forEach((cell, place) => ((rows[place] ??= {})[column] = cell));
     return rows;
   });
 }
@@ -59,8 +70,12 @@ const MARKS = {
   "not-run": "–",
 };
 const statusesIn = (counts) => Object.keys(MARKS).filter((status) => counts[status]);
-const spellCounts = (counts) => statusesIn(counts).map((status) => `${counts[status]} ${status}`).join(", ");
-const badge = (status, label = status) => element("span", { className: `badge ${status}` }, `${MARKS[status]} ${label}`);
+const spellCounts = (counts) =>
+  statusesIn(counts)
+    .map((status) => `${counts[status]} ${status}`)
+    .join(", ");
+const badge = (status, label = status) =>
+  element("span", { className: `badge ${status}` }, `${MARKS[status]} ${label}`);
 
 function cellButton(counts, name, onclick) {
   const [status] = statusesIn(counts);

@@ -9,7 +9,9 @@ function changes(rows) {
   return {
     rows,
     columns: [
-      textColumn("change", "change", (row) => element("span", { className: `badge ${row.change.replaceAll(" ", "-")}` }, row.change)),
+      textColumn("change", "change", (row) =>
+        element("span", { className: `badge ${row.change.replaceAll(" ", "-")}` }, row.change),
+      ),
       ...PLACE,
       textColumn("was → now", "now", (row) => withNote(`${row.was} → ${row.now}`, opened(row))),
       numberColumn("cases", "cases"),
@@ -37,11 +39,12 @@ function heat(cells) {
     },
   });
   const statuses = Object.keys(MARKS).filter((status) => cells.some((cell) => cell[status]));
-  const has = (row, status, backend) => [...row.cells.values()].some((cell) => cell[status] && (!backend || cell.backend === backend));
+  const has = (row, status, backend) =>
+    [...row.cells.values()].some((cell) => cell[status] && (!backend || cell.backend === backend));
   return {
     name: "ops",
     rows,
-    pageLength: 20,
+    pageLength: 25,
     columns: [PLACE[0], ...settings.backends.map(column)],
     words: (row) => [row.op],
     filters: [
@@ -58,11 +61,11 @@ function findings(rows) {
     rows: rows.sort((one, other) => other.new - one.new || other.cases - one.cases),
     columns: [
       ...PLACE,
-      textColumn("fault", "fault", (row) => withNote([findingLink(row), " ", isNew(row)], row.cause)),
+      textColumn("fault", "fault", (row) => withNote([findingLink(row), " ", isNew(row)], row.note)),
       numberColumn("cases", "cases"),
       textColumn("smallest found, and dtypes", "call", (row) => withNote(code(row.call), row.dtypes)),
     ],
-    words: (row) => [row.finding, row.op, row.backend, row.fault, row.cause, row.call, row.dtypes],
+    words: (row) => [row.finding, row.op, row.backend, row.fault, row.note, row.call, row.dtypes],
     filters: [byBackend(rows), filterOn(rows, "kind", "kind")],
   };
 }
@@ -94,7 +97,6 @@ function accuracy(cells) {
     op: own[0].op,
     backend: own[0].backend,
     cells: own,
-    worst: Math.max(...own.map((cell) => sizeOf(cell.max_not_failing))),
   }));
   const column = (dtype) => {
     const cellOf = (row) => row.cells.find((cell) => cell.dtype === dtype);
@@ -102,13 +104,14 @@ function accuracy(cells) {
       const cell = cellOf(row);
       if (!cell) return "";
       const title = `${cell.cases} cases, median ${spellUlps(cell.median)}`;
-      const failed = cell.max !== cell.max_not_failing && element("div", { className: "bad" }, `✗ ${spellUlps(cell.max)}`);
+      const failed =
+        cell.max !== cell.max_not_failing && element("div", { className: "bad" }, `✗ ${spellUlps(cell.max)}`);
       return element("div", { title }, cell.max_not_failing >= 0 && spellUlps(cell.max_not_failing), failed);
     };
     return { title: SHORT_DTYPES.get(dtype) ?? dtype, numeric: true, value: (row) => sizeOf(cellOf(row)?.max), show };
   };
   return {
-    rows: rows.sort((one, other) => other.worst - one.worst),
+    rows,
     columns: [...PLACE, ...inDtypeOrder(cells.map((cell) => cell.dtype)).map(column)],
     words: (row) => [row.op, row.backend],
     filters: [byBackend(rows)],

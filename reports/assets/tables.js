@@ -10,13 +10,25 @@ const library = load("datatables").then(async (source) => {
 // A filter has a `title`, its `choices`, and says whether it `keeps` a row.
 async function dataTable(host, { name, rows, columns, words, filters = [], legend = [], pageLength = 10 }) {
   const DataTable = await library;
-  const head = element("tr", {}, columns.map(({ title }) => element("th", {}, title)));
+  const head = element(
+    "tr",
+    {},
+    columns.map(({ title }) => element("th", {}, title)),
+  );
   const table = element("table", { className: name }, element("thead", {}, head));
   const search = element("input", { type: "search", placeholder: "Search", ariaLabel: `Search the ${name}` });
   const menus = filters.map(({ title, choices }) =>
-    element("select", { ariaLabel: title }, new Option(`any ${title}`, ""), choices.map((c) => new Option(c, c))),
+    element(
+      "select",
+      { ariaLabel: title },
+      new Option(`any ${title}`, ""),
+      choices.map((c) => new Option(c, c)),
+    ),
   );
-  host.replaceChildren(element("div", { className: "controls" }, search, menus, element("span", { className: "legend" }, legend)), table);
+  host.replaceChildren(
+    element("div", { className: "controls" }, search, menus, element("span", { className: "legend" }, legend)),
+    table,
+  );
 
   const view = new DataTable(table, {
     data: rows,
@@ -24,8 +36,19 @@ async function dataTable(host, { name, rows, columns, words, filters = [], legen
     order: [],
     autoWidth: false,
     orderClasses: false,
-    layout: { topStart: null, topEnd: null, bottomStart: "info", bottomEnd: { paging: { firstLast: false } } },
-    language: { info: "_START_–_END_ of _TOTAL_", infoEmpty: "", zeroRecords: "Nothing matches." },
+    layout: {
+      topStart: null,
+      topEnd: null,
+      bottomStart: ["pageLength", "info"],
+      bottomEnd: { paging: { firstLast: false } },
+    },
+    lengthMenu: [10, 25, 100, 500],
+    language: {
+      lengthMenu: "_MENU_ a page",
+      info: "_START_–_END_ of _TOTAL_",
+      infoEmpty: "",
+      zeroRecords: "Nothing matches.",
+    },
     columns: columns.map(({ value, show, numeric, className }) => ({
       data: null,
       // DataTables would read a string as HTML, in a cell and in its own search.
@@ -40,7 +63,8 @@ async function dataTable(host, { name, rows, columns, words, filters = [], legen
   const refilter = () => {
     const wanted = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     const chosen = menus.map((menu) => menu.value);
-    const matches = (row) => wanted.every((word) => (row.searched ??= words(row).join(" ").toLowerCase()).includes(word));
+    const matches = (row) =>
+      wanted.every((word) => (row.searched ??= words(row).join(" ").toLowerCase()).includes(word));
     const kept = (row) => filters.every(({ keeps }, place) => !chosen[place] || keeps(row, chosen[place], chosen));
     columns.forEach(({ shownFor }, place) => shownFor && view.column(place).visible(shownFor(chosen), false));
     view.search.fixed("ours", (_, row) => kept(row) && matches(row)).draw();
