@@ -53,7 +53,7 @@ def changed_cases(old: Results, new: Results) -> pd.DataFrame:
         (gone & judged & (op_is_gone | absence_is_loss(old.info, new.info)), Change.LOST),
         (unseen & fails & now["finding"].isin(old.findings["finding"]), Change.KNOWN),
         (gone | (unseen & ~fails), ""),
-        (fails & same_fault & bool(new.info.get("unfinished")), ""),  # a killed run has applied no expectations
+        (fails & same_fault & ("unfinished" in new.info), ""),  # a killed run has applied no expectations
         (fails & (was["status"] != "mismatch"), Change.NEW_FAILURE),
         (fails & worse, Change.WORSE),
         (judged & ~is_judged, Change.LOST),

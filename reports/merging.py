@@ -114,12 +114,13 @@ def _joined_info(infos: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         "backends": {name: facts for info in infos for name, facts in (info.get("backends") or {}).items()},
         "shards": _incomplete(infos),
         "gaps": _union([info.get("gaps") for info in infos]),
-        "unfinished": sum(info.get("unfinished", 0) for info in infos),
     }
+    if stopped := [info["unfinished"] for info in infos if "unfinished" in info]:
+        joined["unfinished"] = sum(stopped)
     if gates := [info["expectations"] for info in infos if "expectations" in info]:
         remarks = {(remark["backend"], remark["text"]): remark for info in infos for remark in remarks_in(info)}
         joined["expectations"] = {**gates[0], "remarks": list(remarks.values())}
-    return {key: value for key, value in joined.items() if value or key not in ("shards", "gaps", "unfinished")}
+    return {key: value for key, value in joined.items() if value or key not in ("shards", "gaps")}
 
 
 def _incomplete(infos: Sequence[Info]) -> dict[str, Shards]:

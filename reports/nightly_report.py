@@ -30,6 +30,7 @@ class Report:
         baseline = one_run(against) if against is not None else next(reversed(earlier), None)
         self.results = join(self.parts, _COLUMNS)
         """The newest run, with only the columns that the views need."""
+        self._backends = [*backends_in(self.results.info), *self.results.table["backend"].unique()]
         self.name, self.started = name_of(self.parts), self.parts[0].started
         self.baseline_name = name_of(baseline) if baseline else None
         self.baseline_started = baseline[0].started if baseline else None
@@ -41,11 +42,8 @@ class Report:
     @cached_property
     def counts(self) -> pd.DataFrame:
         """Cases by back end and status. A back end that was asked for, or that is gone, has a row too."""
-        counts = self.results.counts
         gone = [] if self.diff is None else self.diff.cases["backend"].unique().tolist()
-        return counts.reindex(
-            list(dict.fromkeys([*backends_in(self.results.info), *counts.index, *gone])), fill_value=0
-        )
+        return self.results.counts.reindex(list(dict.fromkeys([*self._backends, *gone])), fill_value=0)
 
     @cached_property
     def not_run(self) -> dict[str, str]:
@@ -82,7 +80,11 @@ class Report:
     def notices(self) -> list[str]:
         """What a reader must know before trusting the counts."""
         lacks = shortfalls(self.results.info) if self.diff is None else self.diff.notices
-        idle = [f"The back end {name} was not run ({reason})." for name, reason in self.not_run.items()]
+        idle = [
+            f"The back end {name} was not run ({reason})."
+            for name, reason in self.not_run.items()
+            if name in self._backends
+        ]
         return lacks + idle + self.results.info.get("gaps", []) + self.results.complaints()
 
     @property

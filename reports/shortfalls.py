@@ -40,7 +40,8 @@ def missing_shards(info: Info) -> list[str]:
 
 def unfinished(info: Info) -> list[str]:
     count = info.get("unfinished")
-    return [f"is unfinished: it stopped with {plural(count, 'case')} not run"] if count else []
+    when = f"with {plural(count, 'case')} not run" if count else "after its last case, before it was stored"
+    return [] if count is None else [f"is unfinished: it stopped {when}"]
 
 
 def shortfalls(info: Info, subject: str = "The run") -> list[str]:

@@ -75,6 +75,13 @@ def test_what_an_unfinished_run_did_not_reach_is_neither_fixed_nor_gained():
     assert changes(stopped, whole) == {"a": "new failure"}
 
 
+def test_a_run_that_was_killed_before_its_expectations_applied_has_no_new_failures():
+    killed = run_of(row("a", "mismatch value"))
+    killed.info["unfinished"] = 0
+    found = diff(run_of(row("a", "xfail value")), killed)
+    assert found.cases.empty and "is unfinished" in found.notices[0]
+
+
 def test_rows_with_one_id_are_paired_in_order():
     twice = run_of(row("a"), row("a", "mismatch dtype"))
     assert diff(twice, replace(twice)).cases.empty
