@@ -79,6 +79,7 @@ def measure_build(history: Path, site: Path) -> None:
 def measure_page(site: Path) -> None:
     with chromium() as browser:
         page = browser.new_page()
+        page.wait_for_timeout(5000)  # a reader's browser has long finished starting
         session = browser.new_cdp_session(page)
         session.send("Performance.enable", {"timeDomain": "threadTicks"})
 
