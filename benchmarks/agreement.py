@@ -7,7 +7,7 @@ from sweep import measure
 
 def compare(backend: str, cases: int, seed: int, core: int) -> None:
     packed, alone = (
-        measure(backend, [], pack=pack, sample=cases, seed=seed, core=core)[1].set_index("case_id")
+        measure(backend, [], "ci", pack=pack, sample=cases, seed=seed, core=core).table.set_index("case_id")
         for pack in (True, False)
     )
     both = packed.join(alone.add_suffix("_alone"))

@@ -8,23 +8,40 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 
+class Measured(NamedTuple):
+    seconds: float
+    """CPU time of the whole process tree."""
+    in_backend: float
+    """Of that, what went into loading the back end, compiling and running. Not measured for a sample."""
+    table: pd.DataFrame
+
+
 def measure(
-    backend: str, ops: list[str], *, pack: bool, sample: int = 0, seed: int = 0, core: int = 0
-) -> tuple[float, pd.DataFrame]:
-    """The CPU-seconds of the whole process tree, and the results table of the `full` profile."""
+    backend: str, ops: list[str], profile: str, *, pack: bool, sample: int = 0, seed: int = 0, core: int = 0
+) -> Measured:
     with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch, "run")
+        out, stopwatch = Path(scratch, "run"), Path(scratch, "stopwatch")
+        stopwatch.touch()
         if sample:
-            command = [__file__, backend, str(out), str(sample), str(seed), *ops]
+            command = [__file__, backend, profile, str(out), str(sample), str(seed), *ops]
         else:
-            command = ["-m", "dtconform", "run", "--backend", backend, "--profile", "full", "--out", str(out)]
-            command += ["--jobs", "1", "--no-shrink", "--exit-zero", *(f"--op={op}" for op in ops)]
+            command = ["-m", "dtconform", "run", "--backend", backend, "--profile", profile, "--out", str(out)]
+            command += [
+                "--jobs",
+                "1",
+                "--no-shrink",
+                "--exit-zero",
+                "--import=stopwatch",
+                *(f"--op={op}" for op in ops),
+            ]
         # Inductor keeps its precompiled header under TMPDIR, whatever its cache folder is.
         environment = {**os.environ, "TMPDIR": scratch, "TORCHINDUCTOR_CACHE_DIR": f"{scratch}/inductor"}
+        environment |= {"STOPWATCH": str(stopwatch), "PYTHONPATH": str(Path(__file__).parent)}
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         subprocess.run(
             [sys.executable, *command, *([] if pack else ["--no-pack"])],
@@ -35,7 +52,8 @@ def measure(
         )
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-        return seconds, pd.read_parquet(out / "results.parquet")
+        in_backend = sum(map(float, stopwatch.read_text().split()))
+        return Measured(seconds, in_backend, pd.read_parquet(out / "results.parquet"))
 
 
 def _run_sample() -> None:
@@ -48,14 +66,14 @@ def _run_sample() -> None:
     from dtconform.reports import store
 
     parser = argparse.ArgumentParser()
-    for name, kind in (("backend", str), ("out", Path), ("sample", int), ("seed", int)):
+    for name, kind in (("backend", str), ("profile", str), ("out", Path), ("sample", int), ("seed", int)):
         parser.add_argument(name, type=kind)
     parser.add_argument("ops", nargs="*")
     parser.add_argument("--no-pack", action="store_true")
     given = parser.parse_args()
 
     settings = Settings.of(
-        backends=given.backend, ops=given.ops, profile="full", jobs=1, shrink=False, pack=not given.no_pack
+        backends=given.backend, ops=given.ops, profile=given.profile, jobs=1, shrink=False, pack=not given.no_pack
     )
     cases = random.Random(given.seed).sample(select_cases(settings), given.sample)
     with store.reserved(given.out):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,11 @@ from dtconform.conformance.catalogue import BackendLike
 from dtconform.conformance.engine import conclude, expectations_of, refs_of, run_subjects
 from dtconform.conformance.expectations.document import Document
 from dtconform.conformance.expectations.gate import Gate
+from dtconform.conformance.kept_workers import kept_for
 from dtconform.conformance.record import AlreadyWhole, Record
 from dtconform.conformance.selection import import_modules, select_cases
 from dtconform.conformance.settings import Settings
 from dtconform.conformance.subjects import CaseSubject, FunctionSubject
-from dtconform.conformance.workers import Workers
 from dtconform.opdb.case import Case
 from dtconform.reference.errors import UsageError
 from dtconform.reports import schema, store
@@ -92,11 +91,6 @@ def _so_far(folder: Path, settings: Settings, expectations: Document | None) -> 
     return Results(table, schema.findings_frame(findings), info)
 
 
-@cache
-def _kept_workers(name: str) -> Workers:
-    return Workers(1)
-
-
 def check(
     fn: Callable[..., Any],
     *inputs: Any,
@@ -110,9 +104,7 @@ def check(
     settings = Settings.of(backends=backend, timeout=timeout, jobs=1)
     refs = refs_of(settings)
     subject = CaseSubject(fn) if isinstance(fn, Case) and not inputs else FunctionSubject(fn, inputs)
-    # The user's own back end may have been edited since the last call, so only built-in ones stay warm.
-    kept = len(refs) == 1 and refs[0].built_in
-    return run_subjects([subject], refs, settings, _progress(False), _kept_workers(refs[0].name) if kept else None)
+    return run_subjects([subject], refs, settings, _progress(False), kept_for(refs[0]) if len(refs) == 1 else None)
 
 
 def assert_conforms(

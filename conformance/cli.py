@@ -99,6 +99,11 @@ def run(imports: tuple[str, ...], no_expectations: bool, details: bool, exit_zer
 
     Exits 0 if nothing is unexpected, 1 if something is or a back end judged nothing, and 2 if it could not run.
     """
+    from dtconform.conformance.kept_workers import head_start
+
+    if not (given["scheduler"] or imports):
+        click.get_current_context().with_resource(head_start(",".join(given["backends"]).split(",")))
+
     from dtconform.conformance.api import run_with
     from dtconform.conformance.project import Project
     from dtconform.reports.journal import Journal

@@ -17,6 +17,7 @@ from dtconform.conformance.expectations.document import Document
 from dtconform.conformance.expectations.gate import Gate
 from dtconform.conformance.expectations.update import ONLY_WHOLE_RUNS, update_expectations
 from dtconform.conformance.investigation import Investigation
+from dtconform.conformance.kept_workers import started_ahead
 from dtconform.conformance.record import Record
 from dtconform.conformance.rows import describe_subject, describe_verdict
 from dtconform.conformance.run_info import describe_run
@@ -76,7 +77,7 @@ def run_subjects(
     tables, findings, remarks = [], list[dict[str, Any]](), list[Remark]()
     budget = settings.shrink_budget
     with ExitStack() as stack:
-        teams = [shared or stack.enter_context(_workers(settings)) for _ in refs]
+        teams = [shared or stack.enter_context(_workers(ref, settings)) for ref in refs]
         loading = [
             workers.start(partial(workers.call, describe, ref)) for ref, workers in zip(refs, teams, strict=True)
         ]
@@ -126,7 +127,13 @@ def run_subjects(
     return Results(pd.concat(tables, ignore_index=True), schema.findings_frame(findings), run_info)
 
 
-def _workers(settings: Settings) -> Workers:
+def _workers(ref: BackendRef, settings: Settings) -> Workers:
+    if workers := started_ahead(ref):
+        # The user's modules come before the back end, which they may configure.
+        if not settings.imports:
+            workers.jobs = settings.jobs
+            return workers
+        workers.close(kill=True)
     if not settings.scheduler:
         return Workers(settings.jobs, settings.imports)
     try:

@@ -11,6 +11,9 @@ from typing import Any
 
 from dtconform.reference.errors import UsageError, unknown_name
 
+_MOST_BYTES = 50_000_000
+"""About 200,000 entries."""
+
 
 @contextmanager
 def located(place: object) -> Iterator[None]:
@@ -23,6 +26,8 @@ def located(place: object) -> Iterator[None]:
 def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
     """The text, with plain line ends and no byte-order mark, and what it holds."""
     try:
+        if (size := path.stat().st_size) > _MOST_BYTES:
+            raise UsageError(f"{path} has {size:,} bytes, and the limit is {_MOST_BYTES:,}")
         text = path.read_text(encoding="utf-8-sig")
         return text, tomllib.loads(text)
     except OSError as error:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import gc
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from queue import Empty, LifoQueue
+from threading import Lock
 from typing import Any, TypeVar
 
 import loky
@@ -25,6 +28,8 @@ from dtconform.reference.promotion import RULES
 T = TypeVar("T")
 
 _LOAD_TIMEOUT = 600
+_PATIENCE_SECONDS = 2.0
+"""How long tasks wait for a busy worker, in all, before more are started. A start takes longer than a small run."""
 _TRIES = 2
 """The system may kill a worker, as when memory runs out."""
 
@@ -51,11 +56,20 @@ class Workers:
     def __init__(self, jobs: int, imports: Sequence[str] = (), idle_seconds: float | None = None) -> None:
         self.jobs, self._imports, self._idle_seconds = jobs, imports, idle_seconds
         self._scratch = tempfile.TemporaryDirectory(prefix="dtconform-", ignore_cleanup_errors=True)
-        self._threads = ThreadPoolExecutor(jobs)
         # One pool for each worker, so that a task always goes to a warm one if any is idle.
         self._pools: list[ProcessPoolExecutor] = []
-        self._idle: list[ProcessPoolExecutor] = []
+        self._idle: LifoQueue[ProcessPoolExecutor] = LifoQueue()
+        self._choosing, self._patience = Lock(), _PATIENCE_SECONDS
         self._closed = False
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.jobs)
+
+    def begin(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Start a worker on something that later calls will find done."""
+        self._idle.put(pool := self._new_pool())
+        pool.submit(worker_process.serve, function, *arguments)
 
     def start(self, step: Callable[[], T]) -> Future[T]:
         """Of a local function that uses `call`. `jobs` of them are under way at once."""
@@ -67,25 +81,32 @@ class Workers:
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         for _ in range(_TRIES):
-            if self._closed:
-                raise CancelledError
-            try:
-                pool = self._idle.pop()
-            except IndexError:
-                pool = self._new_pool()
+            pool = self._free_pool()
             try:
                 result = pool.submit(worker_process.serve, function, *arguments).result()
             except BrokenProcessPool as error:
                 cause = str(error).splitlines()[0]
                 continue
             except UsageError:
-                self._idle.append(pool)
+                self._idle.put(pool)
                 raise
-            self._idle.append(pool)
+            self._idle.put(pool)
             return result
         raise UsageError(f"a worker process died outside any trial: {cause}")
 
+    def _free_pool(self) -> ProcessPoolExecutor:
+        with self._choosing:
+            begun = time.monotonic()
+            try:
+                return self._idle.get(timeout=max(self._patience, 0) if self._pools else 0)
+            except Empty:
+                return self._new_pool()
+            finally:
+                self._patience -= time.monotonic() - begun
+
     def _new_pool(self) -> ProcessPoolExecutor:
+        if self._closed:
+            raise CancelledError
         environment, arguments = worker_process.environment(self._scratch.name), (self._imports, os.getpid())
         pool = ProcessPoolExecutor(
             1, timeout=self._idle_seconds, env=environment, initializer=worker_process.start, initargs=arguments
@@ -96,7 +117,7 @@ class Workers:
     def close(self, kill: bool = False) -> None:
         self._closed = kill
         self._threads.shutdown(wait=not kill, cancel_futures=True)
-        pools, self._pools, self._idle = self._pools, [], []
+        pools, self._pools, self._idle = self._pools, [], LifoQueue()
         for pool in pools:
             pool.shutdown(wait=True, kill_workers=kill)
         if pools:

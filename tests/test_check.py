@@ -74,3 +74,24 @@ def test_a_script_needs_no_main_guard(tmp_path):
     done = run_python(tmp_path, script)
     assert (done.stdout, done.stderr, done.returncode) == ("pass\n", "", 0)
     assert [path.name for path in tmp_path.iterdir()] == ["script.py"]
+
+
+_NOTING = """
+import os
+
+def backend(graph, examples):
+    with open({log!r}, "a") as log:
+        print(os.getppid(), file=log)
+    return lambda *inputs: [result + {error} for result in graph(*inputs)]
+"""
+
+
+def test_a_second_check_reuses_the_worker_until_its_back_end_is_edited(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    log, verdicts = tmp_path / "log", []
+    for error, checks in ((0, 2), (1, 1)):
+        (tmp_path / "noting.py").write_text(_NOTING.format(log=str(log), error=error))
+        verdicts += [dtconform.check(torch.neg, torch.ones(3), backend="noting:backend").ok for _ in range(checks)]
+    first, second, third, *_ = log.read_text().split()
+    assert verdicts == [True, True, False] and first == second != third

@@ -64,7 +64,7 @@ class ExecuTorch(StagedCompiler):
     channels_last = True
     dynamic_shapes = False  # it plans memory for upper bounds, which cases do not have
     refusal = (
-        r"is not in Core ATen opset|Tensor inputs with mismatched dtypes|Missing operator"
+        r"is not in Core ATen opset|Tensor inputs with mismatched dtypes|Missing operator|Missing out variants"
         r"|(?i:unsupported|not.supported)|Unhandled dtype|Expected to find an? \w+ type|to be 3-D or 4-D"
         r"|different dim orders|default or channels last dim order|is_default_dim_order"
         r"|Check failed \(false\): KernelCall"  # the default branch of a switch over dtypes

@@ -47,6 +47,8 @@ ELEMENT_TYPES = {
     **{f"COMPLEX_{bits}": getattr(torch, f"complex{bits}") for bits in (64, 128)},
     **{f"INT_{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
 }
+COMPLEX_32 = 0x23000020
+"""The runtime returns this type, though its Python binding has no name for it."""
 _LOCATED_ERRORS = (
     r"<stdin>:(?P<line>\d+):\d+: error: (?P<message>.*)",
     r"error: (?P<message>undefined symbol.*)\n>>> referenced by <stdin>:(?P<line>\d+)",
@@ -90,7 +92,8 @@ class Function:
         return runtime.HalBufferView(buffer, list(tensor.shape), getattr(runtime.HalElementType, names[0]))
 
     def to_torch(self, view: runtime.HalBufferView, unsigned: bool) -> Tensor:
-        dtype = ELEMENT_TYPES[runtime.HalElementType(view.element_type).name]
+        dtypes = {getattr(runtime.HalElementType, name).value: dtype for name, dtype in ELEMENT_TYPES.items()}
+        dtype = (dtypes | {COMPLEX_32: torch.complex32})[view.element_type]
         memory = view.map().asarray([view.byte_length], np.dtype(np.uint8))
         return tensor_at(memory.ctypes.data, view.shape, with_sign(dtype, unsigned))
 
