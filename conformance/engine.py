@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -78,9 +77,7 @@ def run_subjects(
     budget = settings.shrink_budget
     with ExitStack() as stack:
         teams = [shared or stack.enter_context(_workers(ref, settings)) for ref in refs]
-        loading = [
-            workers.start(partial(workers.call, describe, ref)) for ref, workers in zip(refs, teams, strict=True)
-        ]
+        loading = [workers.submit(describe, ref) for ref, workers in zip(refs, teams, strict=True)]
         columns = [describe_subject(subject) for subject in subjects]
         bar = progress.add_task("starting", total=len(refs))
         infos = _available([future.result() for future in progress.track(loading, task_id=bar)])

@@ -175,7 +175,7 @@ class Packer:
 
     def _isolate_hangs(self, pack: Pack, valid: bool) -> None:
         """Parts and then single cases wait side by side, so that many hangs cost a few time-outs."""
-        parts, crowded = split(pack, _WAYS_AFTER_A_HANG), []
+        parts, crowded = split(pack, _WAYS_AFTER_A_HANG), list[Subject]()
         while parts:
             results, parts = list(zip(parts, self._timed(run_trial, parts), strict=True)), []
             for part, result in results:

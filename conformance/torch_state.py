@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 _TINY = 1e-310
+_MATMUL: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 
 
 def _set_default_device(device: torch.device) -> None:
@@ -23,8 +24,8 @@ _SETTINGS: list[tuple[Callable[[], Any], Callable[[Any], Any]]] = [
     (partial(torch.is_autocast_enabled, "cpu"), partial(torch.set_autocast_enabled, "cpu")),
     (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
     (
-        lambda: torch.backends.mkldnn.matmul.fp32_precision,
-        partial(setattr, torch.backends.mkldnn.matmul, "fp32_precision"),
+        lambda: _MATMUL.fp32_precision,
+        partial(setattr, _MATMUL, "fp32_precision"),
     ),
     (lambda: _TINY * 2 == 0, torch.set_flush_denormal),
 ]

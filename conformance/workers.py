@@ -71,6 +71,9 @@ class Workers:
         self._idle.put(pool := self._new_pool())
         pool.submit(worker_process.serve, function, *arguments)
 
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        return self.start(partial(self.call, function, *arguments))
+
     def start(self, step: Callable[[], T]) -> Future[T]:
         """Of a local function that uses `call`. `jobs` of them are under way at once."""
         return self._threads.submit(step)

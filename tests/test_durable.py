@@ -117,6 +117,16 @@ def test_a_full_disk_ends_the_run_and_keeps_what_was_written(tmp_path, compiled,
     assert dtconform.load(tmp_path / "run").counts["pass"].sum() > 0
 
 
+def test_merged_shards_are_the_plain_run(tmp_path, plain, compiled):
+    for index in (1, 2):
+        dtconform.run(**RUN, shard=f"{index}/2", out=tmp_path / f"part{index}")
+    pd.testing.assert_frame_equal(verdicts(dtconform.merge(tmp_path / "part1", tmp_path / "part2")), verdicts(plain))
+    with pytest.warns(UserWarning, match="missing shard 2 of 2"):
+        part = dtconform.merge(tmp_path / "part1")
+    with pytest.raises(dtconform.UsageError, match="whole run"):
+        dtconform.update_expectations(part, tmp_path / "expected.toml")
+
+
 @pytest.mark.parametrize(("ops", "count"), [("neg", 3), ("add,sum,conv2d", 4), ("a*", 2)])
 def test_shards_divide_the_cases_evenly(ops, count):
     cases = select_cases(Settings.of(ops=ops))

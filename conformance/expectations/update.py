@@ -26,6 +26,7 @@ from dtconform.reference.errors import UsageError
 from dtconform.reports import schema
 from dtconform.reports.findings import by_cause, group_findings
 from dtconform.reports.results import Remark, Results
+from dtconform.reports.shortfalls import shortfalls
 from dtconform.reports.text import printable
 
 ONLY_WHOLE_RUNS = "expectations are updated from a whole run: merge the shards, or resume the run, first"
@@ -36,7 +37,7 @@ def update_expectations(results: Results, path: str | Path, usual: Scope = DEFAU
 
     A back end that judged nothing is left out: it is broken, and its entries are not stale.
     """
-    if results.info.get("unfinished") or results.info["selection"].get("shard"):
+    if shortfalls(results.info):
         raise UsageError(ONLY_WHOLE_RUNS)
     path, changes = Path(path), Counter[str]()
     # Two runs may update one file, each for a back end or ops of its own.
