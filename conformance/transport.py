@@ -32,6 +32,9 @@ class _Pickler(cloudpickle.Pickler):
                 return pkgutil.resolve_name, (obj.__name__.replace(".", ":", 1),)
         if type(obj).__module__ == "torch.nn.utils.parametrize":  # a module with weight_norm refuses the usual way
             return object.__new__, (type(obj),), vars(obj)
+        if isinstance(obj, FunctionType) and getattr(sys.modules["torch.nn.functional"], obj.__name__, None) is obj:
+            # Some are closures, and would arrive as copies that equal no target in a graph.
+            return pkgutil.resolve_name, (f"torch.nn.functional:{obj.__name__}",)
         reduced = super().reducer_override(obj)
         if isinstance(obj, FunctionType) and reduced is not NotImplemented:
             # Dynamo would look for the function's globals in the module of this name, which the worker lacks.

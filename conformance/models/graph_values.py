@@ -20,7 +20,8 @@ from dtconform.conformance.verdict import Verdict, describe_error
 from dtconform.opdb.tensors import our_dtype, to_array
 from dtconform.reference.accuracy import PROBES, Array, allowed_ulps, equal, round_to, ulp
 
-LOSS_FACTOR = 3
+LOSS_FACTOR = 2
+"""A result may be this many times as far from float64 as the farthest of eager and the probes."""
 
 
 class Loss(NamedTuple):

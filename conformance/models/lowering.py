@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import torch
@@ -81,9 +80,12 @@ class Lowered:
             return tensors
         names = {tensor.data_ptr(): name for name, tensor in named_arguments(call)}
         inputs = [self._cast(names.get(tensor.data_ptr(), "an input"), "", tensor, dtype) for tensor in tensors]
-        # In place, which keeps tied weights tied. `Module.to` would also drop imaginary parts.
-        for name, tensor in chain(model.named_parameters(), model.named_buffers()):
-            tensor.data = self._cast(name, name.rpartition(".")[0], tensor.data, dtype)
+        # As `Module.to` does, which keeps tied weights tied. But that would also drop imaginary parts.
+        for name, weight in model.named_parameters():
+            weight.data = self._cast(name, name.rpartition(".")[0], weight.data, dtype)
+        for name, buffer in list(model.named_buffers(remove_duplicate=False)):
+            path, _, own = name.rpartition(".")
+            setattr(model.get_submodule(path), own, self._cast(name, path, buffer, dtype))
         return inputs
 
     def _cast(self, name: str, module: str, tensor: Tensor, dtype: torch.dtype) -> Tensor:
