@@ -23,3 +23,11 @@ def tests(session: nox.Session) -> None:
     if session.venv_backend != "none":
         session.install(TORCH, "-e", ".[test]")
     session.run("pytest", "-n", "2", *session.posargs)
+
+
+@nox.session
+def models(session: nox.Session) -> None:
+    """Whole pretrained models, which are downloaded from the Hugging Face hub."""
+    if session.venv_backend != "none":
+        session.install(TORCH, "-e", ".[onnx]", "safetensors>=0.5", "transformers>=5")
+    session.run("python", "benchmarks/whole_models.py", *session.posargs)

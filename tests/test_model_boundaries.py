@@ -86,7 +86,7 @@ def test_a_cast_that_drops_a_layout_is_found_unless_its_consumer_asks_for_that(c
 
 def test_a_back_end_says_which_dtype_its_part_cannot_run():
     pipeline = nn.Sequential(nn.Linear(4, 4), nn.Sequential(nn.Linear(4, 4), nn.ReLU())).half()
-    results = dtconform.check_pipeline(pipeline, torch.randn(2, 4).half(), {"1": Part(backend="onednn")})
+    results = dtconform.check_pipeline(pipeline, torch.randn(2, 4).half(), {"1": "onednn"})
     assert list(results.findings["symptom"]) == ["1 is given float16, which onednn cannot run"]
     assert set(results.table.loc[results.table["op"] == "linear", "modules"]) == {"1.0"}
 

@@ -126,6 +126,16 @@ def test_ops_that_dynamo_leaves_to_eager_are_no_pass():
     assert results.ok and "every op was compiled, but Dynamo broke the graph" in row(results)["message"]
 
 
+def test_a_parametrized_module_in_a_transformer_layer_with_padding():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    nn.utils.parametrizations.weight_norm(layer.linear1)
+    padding = {"src_key_padding_mask": torch.tensor([[False, False, True]])}
+    results = dtconform.check_model(
+        layer, torch.randn(1, 3, 8), kwargs=padding, backend="torchscript", precision="bf16"
+    )
+    assert results.ok and row(results, "scaled_dot_product_attention")["modules"] == "self_attn"
+
+
 def test_random_outputs_are_inconclusive():
     noisy = Wrapped(lambda self, x: F.dropout(x, 0.5, training=True))
     assert row(dtconform.check_model(noisy, torch.randn(64), backend="eager"))["status"] == "inconclusive"
@@ -183,7 +193,11 @@ def test_a_model_that_fails_only_once_it_is_lowered():
 
 
 def exported():
-    model = Wrapped(lambda self, x: self.net(x + torch.arange(8).to(x.dtype)), net=mlp())
+    def forward(self, x):
+        masked = x.masked_fill(x < -1, torch.finfo(x.dtype).min).softmax(-1)
+        return self.net(masked + torch.arange(8).to(x.dtype))
+
+    model = Wrapped(forward, net=mlp())
     return torch.export.export(model.eval(), (torch.randn(4, 8),))
 
 

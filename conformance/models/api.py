@@ -91,18 +91,13 @@ def _sendable(model: Any, call: Call) -> torch.nn.Module | Saved:
         if not zipfile.is_zipfile(model):
             raise UsageError(f"{model} is not an archive from torch.export.save")
         return Saved(Path(model).resolve())
-    check_module(model, "a torch.nn.Module, an ExportedProgram or the path of a .pt2 file")
-    if not any(call):
-        raise UsageError(
-            "a module needs inputs: a tensor, a tuple or list of arguments, or a dict of keyword arguments"
-        )
-    return model
-
-
-def check_module(model: Any, wanted: str) -> None:
     if not isinstance(model, torch.nn.Module):
+        wanted = "a torch.nn.Module, an ExportedProgram or the path of a .pt2 file"
         raise UsageError(f"the model must be {wanted}, not {type(model).__name__}")
     if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
         raise UsageError("the model is or holds a TorchScript module, whose ops cannot be seen; give the original")
     if any(tensor.is_meta for tensor in (*model.parameters(), *model.buffers())):
         raise UsageError("the model has weights on the meta device, which hold no values")
+    if not any(call):
+        raise UsageError("a module needs inputs: a tensor, a tuple or list of arguments, or a dict of keywords")
+    return model

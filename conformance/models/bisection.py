@@ -53,12 +53,9 @@ class Bisection:
         inputs = [value for value in used if value.constant is None and value not in made]
         needed = {*self.outputs, *(value for step in self.tape.steps if step not in part for value in step.operands)}
         outputs = [value for value in made if value in needed or value not in used]
-        # Steps that are left out between these have to run too, but a later one might write to the inputs.
-        others = [step for step in self.tape.steps[: self.tape.steps.index(part[-1])] if step not in part]
-        producers = [
-            place for place, step in enumerate(self.tape.steps) if step in others and {*step.results} & {*inputs}
-        ]
-        earlier = self.tape.steps[: max(self.tape.steps.index(part[0]), max(producers, default=-1) + 1)]
-        given = function_of(earlier, self.tape.inputs, inputs)(*replicate(self.inputs))
+        # Steps that are left out of the middle may make inputs too.
+        steps, wanted = self.tape.steps, set(inputs)
+        end = max([steps.index(part[0]), *(place + 1 for place, step in enumerate(steps) if wanted & {*step.results})])
+        given = function_of(steps[:end], self.tape.inputs, inputs)(*replicate(self.inputs))
         names = [f"the result of {step.op}" for value in outputs for step in part if value in step.results]
         return Graph(function_of(part, inputs, outputs), given or (torch.zeros(1),), names)

@@ -25,7 +25,7 @@ from dtconform.conformance.models.overflow import judge_overflow
 from dtconform.conformance.models.readings import in_float64
 from dtconform.conformance.models.replay import describe
 from dtconform.conformance.models.rows import EAGER, Row, row_of
-from dtconform.conformance.models.tape import Step, Tape
+from dtconform.conformance.models.tape import Step, Tape, Value
 from dtconform.conformance.packing import Packer
 from dtconform.conformance.transport import Parcel
 from dtconform.conformance.trial import REFERENCE_STAGE
@@ -103,28 +103,40 @@ class _Examiner:
             with Tape(inputs, locate, [harvest, lowered.overflows]) as tape:
                 outputs = lowered(*inputs)
 
-        whole = try_graph(self.load, Graph(lowered, lowered.inputs, lowered.names), self.timeout, timed=True)
+        graph = Graph(lowered, lowered.inputs, lowered.names)
+        whole = try_graph(self.load, graph, self.timeout, timed=True)
         if whole.verdict.status == "not-run" and whole.verdict.stage != OUR_FAULT:
             raise UsageError(f"{whole.verdict.stage} cannot take the model to {self.name}: {whole.verdict.message}")
-        verdicts = self._judge_ops(harvest.ops)
-        specs = list(map(spec_of, lowered.inputs))
-        rows = [row_of(self.name, op.op, op.call, v, op.operands, list(op.modules)) for op, v in verdicts.items()]
-        culprits = [row for row, v in zip(rows, verdicts.values(), strict=True) if _explains(v, whole.verdict)]
-        if whole.verdict.status == "mismatch" and not culprits:
-            bisection = Bisection(tape, lowered.inputs, [*map(tape.value_of, outputs)], whole.verdict, self._judge)
-            if found := bisection.smallest():
-                culprits = [self._subgraph_row(*found)]
-                rows += culprits
-        model_row = row_of(self.name, MODEL, f"{MODEL}({', '.join(map(str, specs))})", whole.verdict, specs)
-        rows.insert(0, model_row | {"explained_by": culprits[0]["case_id"] if culprits else ""})
+        rows = self._localise(graph, whole.verdict, harvest.ops, tape, list(map(tape.value_of, outputs)))
         if overflow := lowered.overflows.first:
             verdict = judge_overflow(overflow, outputs, _unlowered(parcel, lowered))
             rows.append(row_of(EAGER, overflow.op, overflow.call, verdict, modules=[overflow.module]))
         seconds = {"float32 eager": baseline if isinstance(baseline, float) else None, "lowered": whole.seconds}
         return Examination(rows, {"seconds_per_call": seconds, "coverage": whole.coverage.note})
 
-    def _judge(self, graph: Graph) -> Verdict:
-        return try_graph(self.load, graph, self.timeout).verdict
+    def _localise(
+        self, graph: Graph, whole: Verdict, ops: Sequence[HarvestedOp], tape: Tape, outputs: Sequence[Value]
+    ) -> list[Row]:
+        """The model's row, its ops' rows, and that of a subgraph if the model is wrong and no op explains it."""
+        verdicts = self._judge_ops(ops)
+        rows = [row_of(self.name, op.op, op.call, v, op.operands, list(op.modules)) for op, v in verdicts.items()]
+        culprits = [row for row, verdict in zip(rows, verdicts.values(), strict=True) if _explains(verdict, whole)]
+        # Each try at a hang costs a whole time-out.
+        if whole.status == "mismatch" and whole.kind != "timeout" and not culprits:
+            if (upstream := self.load().upstream()) and self._judge(graph, lambda: upstream).same_fault(whole):
+                message = f"{upstream.name} changes the model before the back end sees it: {whole.message}"
+                whole = Verdict("not-run", message=message, stage=upstream.name)
+            elif found := Bisection(tape, graph.inputs, outputs, whole, self._judge).smallest():
+                culprits = [self._subgraph_row(*found)]
+                rows += culprits
+            else:
+                whole.causes = ("no op or subgraph shows it outside the model",)
+        specs = list(map(spec_of, graph.inputs))
+        row = row_of(self.name, MODEL, f"{MODEL}({', '.join(map(str, specs))})", whole, specs)
+        return [row | {"explained_by": culprits[0]["case_id"] if culprits else ""}, *rows]
+
+    def _judge(self, graph: Graph, load: Callable[[], Backend] | None = None) -> Verdict:
+        return try_graph(load or self.load, graph, self.timeout).verdict
 
     def _judge_ops(self, ops: Sequence[HarvestedOp]) -> dict[HarvestedOp, Verdict]:
         """An op is charged only if it fails alone: a pack is a large graph too."""

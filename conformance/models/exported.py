@@ -54,18 +54,22 @@ def _graphs(module: torch.nn.Module) -> list[GraphModule]:
 def retype(module: GraphModule, dtype: torch.dtype | None) -> None:
     """Free the graph of the dtypes that it was traced with. With `dtype`, its float constants and casts take that."""
 
-    def swap(item: Any) -> Any:
-        return dtype if dtype and item in traced else item
-
     given = [node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]
     floats = [t for t in (*module.parameters(), *given) if isinstance(t, torch.Tensor) and t.is_floating_point()]
-    traced = {tensor.dtype for tensor in floats} or {torch.float32}
+    swaps: dict[Any, Any] = {}
+    for traced in {tensor.dtype for tensor in floats} or {torch.float32}:
+        # Masks are filled with the lowest number of the dtype that the model had.
+        old, new = torch.finfo(traced), torch.finfo(dtype or traced)
+        swaps |= {traced: dtype or traced, old.min: new.min, old.max: new.max}
+
+    def swap(item: Any) -> Any:
+        return swaps.get(item, item) if isinstance(item, torch.dtype | float) else item
+
     for graph in _graphs(module):
         for node in graph.graph.find_nodes(op="call_function", target=DTYPE_ASSERTION):
             graph.graph.erase_node(node)
         for node in graph.graph.nodes:
-            node.args = tuple(swap(a) if isinstance(a, torch.dtype) else a for a in node.args)
-            node.kwargs = {name: swap(a) if isinstance(a, torch.dtype) else a for name, a in node.kwargs.items()}
+            node.args, node.kwargs = tuple(map(swap, node.args)), {name: swap(a) for name, a in node.kwargs.items()}
         graph.recompile()
     for owner in module.modules():
         for name, constant in list(vars(owner).items()):

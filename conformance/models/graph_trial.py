@@ -108,7 +108,12 @@ def _try(backend: Backend, graph: Graph, timed: bool) -> Tried:
         return Tried(Verdict("not-run", message=message, stage=REFERENCE_STAGE))
     reference = Reference(graph.fn, graph.inputs, expected.results[: expected.outputs], consumes_randomness(generator))
     enter_stage("compile")
-    compiled = _attempt("compile", lambda: Outcome(backend.compile([Program(graph.fn, replicate(graph.inputs))])))
+    program = Program(graph.fn, replicate(graph.inputs))
+    # On dense copies of these inputs, a model that reads strides would mean something else.
+    stopped = None if all(tensor.is_contiguous() for tensor in graph.inputs) else backend.screen(program)
+    compiled = (
+        stopped if stopped and stopped.taken else _attempt("compile", lambda: Outcome(backend.compile([program])))
+    )
     if compiled.error:
         return Tried(_failure(expected, compiled))
 

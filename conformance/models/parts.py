@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from dtconform.conformance.catalogue import BackendLike, BackendRef
+from dtconform.conformance.catalogue import BackendLike, BackendRef, installed_names
 from dtconform.conformance.models.lowering import float_dtype
 from dtconform.conformance.settings import names_of
 from dtconform.opdb.tensors import torch_dtype
@@ -48,7 +48,8 @@ class Terms:
 
     @classmethod
     def of(cls, name: str, given: Any) -> Terms:
-        part = given if isinstance(given, Part) else Part(given)
+        is_backend = isinstance(given, str) and given.partition("[")[0] in installed_names()
+        part = given if isinstance(given, Part) else Part(backend=given) if is_backend else Part(given)
         layout = part.layout and str(part.layout).lower().removeprefix("torch.").replace("-", "_")
         if layout and layout not in _LAYOUTS:
             raise unknown_name("layout", layout, _LAYOUTS, "A part takes contiguous or channels_last tensors.")
@@ -65,7 +66,7 @@ def terms_of(pipeline: torch.nn.Module, parts: Mapping[str, Any] | None) -> dict
     if parts is None:
         parts = dict.fromkeys(_children(pipeline, ""))
     if not isinstance(parts, Mapping):
-        raise UsageError("parts must map the paths of submodules to a precision or a dtconform.Part")
+        raise UsageError("parts must map the paths of submodules to a precision, a back end's name or a dtconform.Part")
     paths = [path for path, _ in pipeline.named_modules(remove_duplicate=False) if path]
     for name in parts.keys() - paths:
         raise unknown_name("submodule", str(name), paths, "Parts are named as in named_modules().")

@@ -45,7 +45,7 @@ def check_pipeline(
 ) -> ModelResults:
     """Check the boundaries of a model that is already lowered or split. Nothing is lowered here.
 
-    `parts` maps submodules' paths to a precision or a `Part`; by default each child takes its weights' dtype.
+    `parts` maps submodules' paths to a precision, a back end's name or a `Part`. By default each child is a part.
     `precision` is what the sample inputs should have, and `output_precision` what the outputs should.
     """
     if not isinstance(pipeline, torch.nn.Module):
@@ -55,19 +55,18 @@ def check_pipeline(
     with store.reserved(settings.out):
         with torch.random.fork_rng(devices=[]), torch.no_grad(), without_compiling():
             rows, calls = _at_boundaries(pipeline, call_of(inputs, kwargs), terms, recipe)
-        for name in (name for name in parts or () if name not in calls and not any(r["kind"] == "error" for r in rows)):
-            rows.append(row_of(EAGER, MODEL, name, Verdict("not-run", message="it is never called"), modules=[name]))
+        if not any(row["kind"] == "error" for row in rows):
+            idle = Verdict("not-run", message="the pipeline never calls it")
+            rows += [row_of(EAGER, MODEL, name, idle, modules=[name]) for name in parts or () if name not in calls]
         for ref in dict.fromkeys(part.backend for part in terms.values() if part.backend):
             with Workers(1, settings.imports) as workers:
                 for name in (name for name in calls if terms[name].backend == ref):
-                    rows += _on_backend(
-                        workers, ref, name, pipeline.get_submodule(name), *calls[name], settings.timeout
-                    )
+                    part = pipeline.get_submodule(name)
+                    rows += _on_backend(workers, ref, name, part, *calls[name], settings.timeout)
         if not rows:
             raise UsageError("there is nothing to check: name the pipeline's parts, or give a precision")
-        return stored(
-            model_results(rows, checker_info(started, {"parts": list(terms), **recipe.facts()})), settings.out
-        )
+        info = checker_info(started, {"parts": list(terms), **recipe.facts()})
+        return stored(model_results(rows, info), settings.out)
 
 
 def _copy_of(pipeline: torch.nn.Module) -> torch.nn.Module:
