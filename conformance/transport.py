@@ -21,20 +21,26 @@ def _importable(module: str) -> bool:
     return any(finder.find_spec(top, None) for finder in sys.meta_path if hasattr(finder, "find_spec"))
 
 
+def _reduce_torchs(obj: Any) -> Any:
+    """For those of torch's objects that pickle refuses, or would copy so that they equal no target in a graph."""
+    home = type(obj).__module__
+    if home == "torch.nn.utils.parametrize":  # a module with weight_norm, say
+        return object.__new__, (type(obj),), vars(obj)
+    if type(obj) is FunctionType and obj is vars(sys.modules["torch.nn.functional"]).get(name := obj.__name__):
+        return pkgutil.resolve_name, (f"torch.nn.functional:{name}",)
+    if not home.startswith("torch._"):
+        return None
+    if isinstance(obj, ModuleType) and obj.__name__.startswith("torch.ops"):
+        return pkgutil.resolve_name, (obj.__name__.replace(".", ":", 1),)
+    from dtconform.opdb.library import library_name, portable
+
+    return library_name(obj) and portable(obj).__reduce__()
+
+
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: object) -> Any:
-        if type(obj).__module__.startswith("torch._"):
-            from dtconform.opdb.library import library_name, portable
-
-            if library_name(obj):
-                return portable(obj).__reduce__()
-            if isinstance(obj, ModuleType) and obj.__name__.startswith("torch.ops"):
-                return pkgutil.resolve_name, (obj.__name__.replace(".", ":", 1),)
-        if type(obj).__module__ == "torch.nn.utils.parametrize":  # a module with weight_norm refuses the usual way
-            return object.__new__, (type(obj),), vars(obj)
-        if isinstance(obj, FunctionType) and getattr(sys.modules["torch.nn.functional"], obj.__name__, None) is obj:
-            # Some are closures, and would arrive as copies that equal no target in a graph.
-            return pkgutil.resolve_name, (f"torch.nn.functional:{obj.__name__}",)
+        if reduced := _reduce_torchs(obj):
+            return reduced
         reduced = super().reducer_override(obj)
         if isinstance(obj, FunctionType) and reduced is not NotImplemented:
             # Dynamo would look for the function's globals in the module of this name, which the worker lacks.

@@ -72,9 +72,19 @@ def _opened(parcel: Parcel) -> tuple[torch.nn.Module, Call]:
 def _float32_seconds(model: torch.nn.Module, call: Call) -> float | None:
     with suppress(Exception):  # a model may insist on a dtype of its own
         baseline = Lowered(model, call, Recipe(torch.float32))
-        baseline.settle()
         return seconds_of(baseline, baseline.inputs)
     return None
+
+
+def _recorded(lowered: Lowered) -> tuple[Tape, list[HarvestedOp], Sequence[torch.Tensor] | Exception]:
+    """One run in eager, with its outputs or its error."""
+    harvest, inputs = Harvest(), replicate(lowered.inputs)
+    with lowered.locating() as locate, Tape(inputs, locate, [harvest, lowered.overflows]) as tape:
+        try:
+            outputs = lowered(*inputs)
+        except Exception as error:
+            return tape, [], error
+    return tape, harvest.ops, outputs
 
 
 @dataclass
@@ -91,28 +101,26 @@ class _Examiner:
         model, call = _opened(parcel)
         # In a fork, which has a copy of the model for nothing.
         baseline = in_child(lambda: _float32_seconds(model, call), self.timeout)
-        lowered, harvest = Lowered(model, call, recipe), Harvest()
-        try:
-            lowered.settle()
-        except UsageError:
-            raise
-        except Exception:
-            return Examination([_failure_in_eager(lowered, runs_in_float32=isinstance(baseline, float))])
-        with lowered.locating() as locate:
-            inputs = replicate(lowered.inputs)
-            with Tape(inputs, locate, [harvest, lowered.overflows]) as tape:
-                outputs = lowered(*inputs)
+        lowered = Lowered(model, call, recipe)
+        with lowered.watching_buffers():
+            tape, ops, outputs = _recorded(lowered)
+        if isinstance(outputs, tuple) and len(lowered.inputs) > len(tape.inputs):
+            tape, ops, outputs = _recorded(lowered)
+        if isinstance(outputs, Exception):
+            return Examination([failure_in_eager(outputs, tape, runs_wider=isinstance(baseline, float))])
+        if not outputs:
+            raise UsageError("the model returns no tensor")
 
         graph = Graph(lowered, lowered.inputs, lowered.names)
         whole = try_graph(self.load, graph, self.timeout, timed=True)
         if whole.verdict.status == "not-run" and whole.verdict.stage != OUR_FAULT:
             raise UsageError(f"{whole.verdict.stage} cannot take the model to {self.name}: {whole.verdict.message}")
-        rows = self._localise(graph, whole.verdict, harvest.ops, tape, list(map(tape.value_of, outputs)))
+        rows = self._localise(graph, whole.verdict, ops, tape, list(map(tape.value_of, outputs)))
         if overflow := lowered.overflows.first:
             verdict = judge_overflow(overflow, outputs, _unlowered(parcel, lowered))
             rows.append(row_of(EAGER, overflow.op, overflow.call, verdict, modules=[overflow.module]))
         seconds = {"float32 eager": baseline if isinstance(baseline, float) else None, "lowered": whole.seconds}
-        return Examination(rows, {"seconds_per_call": seconds, "coverage": whole.coverage.note})
+        return Examination(rows, {"seconds_per_call": seconds, "coverage": whole.coverage})
 
     def _localise(
         self, graph: Graph, whole: Verdict, ops: Sequence[HarvestedOp], tape: Tape, outputs: Sequence[Value]
@@ -123,7 +131,8 @@ class _Examiner:
         culprits = [row for row, verdict in zip(rows, verdicts.values(), strict=True) if _explains(verdict, whole)]
         # Each try at a hang costs a whole time-out.
         if whole.status == "mismatch" and whole.kind != "timeout" and not culprits:
-            if (upstream := self.load().upstream()) and self._judge(graph, lambda: upstream).same_fault(whole):
+            upstream = self.load().upstream()
+            if upstream and try_graph(lambda: upstream, graph, self.timeout).verdict.same_fault(whole):
                 message = f"{upstream.name} changes the model before the back end sees it: {whole.message}"
                 whole = Verdict("not-run", message=message, stage=upstream.name)
             elif found := Bisection(tape, graph.inputs, outputs, whole, self._judge).smallest():
@@ -135,8 +144,8 @@ class _Examiner:
         row = row_of(self.name, MODEL, f"{MODEL}({', '.join(map(str, specs))})", whole, specs)
         return [row | {"explained_by": culprits[0]["case_id"] if culprits else ""}, *rows]
 
-    def _judge(self, graph: Graph, load: Callable[[], Backend] | None = None) -> Verdict:
-        return try_graph(load or self.load, graph, self.timeout).verdict
+    def _judge(self, graph: Graph) -> Verdict:
+        return try_graph(self.load, graph, self.timeout).verdict
 
     def _judge_ops(self, ops: Sequence[HarvestedOp]) -> dict[HarvestedOp, Verdict]:
         """An op is charged only if it fails alone: a pack is a large graph too."""
@@ -181,17 +190,5 @@ def _unlowered(parcel: Parcel, lowered: Lowered) -> Sequence[torch.Tensor]:
     model, call = _opened(parcel)
     with suppress(Exception):
         original = Lowered(model, call, Recipe(torch.float32))
-        original.settle()
         return in_float64(original, original.inputs)
     return in_float64(lowered, lowered.inputs)
-
-
-def _failure_in_eager(lowered: Lowered, runs_in_float32: bool) -> Row:
-    with lowered.locating() as locate:
-        inputs = replicate(lowered.inputs)
-        try:
-            with Tape(inputs, locate) as tape:
-                lowered.run(*inputs)
-        except Exception as error:
-            return failure_in_eager(error, tape, runs_in_float32)
-    raise UsageError("the model fails on its first call only")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,6 @@ from dtconform.conformance.isolation import Death, enter_stage, in_child
 from dtconform.conformance.judge import call_of, judge, judge_error, summarise
 from dtconform.conformance.memory import replicate
 from dtconform.conformance.models.blame import line_of
-from dtconform.conformance.models.coverage import Coverage, coverage_of
 from dtconform.conformance.models.graph_values import Reference, consumes_randomness, judge_outputs
 from dtconform.conformance.models.readings import Function
 from dtconform.conformance.subjects import Subject
@@ -76,7 +75,8 @@ class Graph(Subject):
 @dataclass
 class Tried:
     verdict: Verdict
-    coverage: Coverage = field(default_factory=Coverage)
+    coverage: str = ""
+    """What the compiler took and what it left, where that is known."""
     seconds: float | None = None
     """Of one call."""
 
@@ -100,6 +100,8 @@ def seconds_of(call: Callable[..., Any], inputs: Sequence[Tensor]) -> float:
 
 
 def _try(backend: Backend, graph: Graph, timed: bool) -> Tried:
+    from dtconform.conformance.models.coverage import coverage_of  # loads Dynamo, which the caller can do without
+
     enter_stage(REFERENCE_STAGE)
     settings, generator = TorchState(), torch.get_rng_state()
     expected = Expected.of(graph, next(graph.draws()), gradients=False)
@@ -145,7 +147,7 @@ def _try(backend: Backend, graph: Graph, timed: bool) -> Tried:
                 verdict, status="fallback", message="the result is right, but the compiler took a part only"
             )
     verdict.message = "; ".join(filter(None, [verdict.message, coverage.note]))
-    return Tried(verdict, coverage, seconds)
+    return Tried(verdict, coverage.note, seconds)
 
 
 def _attempt(stage: str, work: Callable[[], Outcome]) -> Outcome:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,30 +98,26 @@ class Lowered:
     def locating(self) -> AbstractContextManager[Locator]:
         return nullcontext(exported.node_paths(self._exported)) if self._exported else module_paths(self._model)
 
-    def settle(self) -> None:
-        """Run once, to learn where the outputs lie and which buffers the model changes.
-
-        Those buffers become further inputs, so that every run starts from the same state.
-        """
+    @contextmanager
+    def watching_buffers(self) -> Iterator[None]:
+        """Around a first run. Buffers that it changes become further inputs, so that all runs start from one state."""
         tables = [buffer_table(module) for module in self._model.modules()]
         slots = [(table, name) for table in tables for name, buffer in table.items() if buffer is not None]
         originals = [table[name] for table, name in slots]
         before = replicate(originals)
-        try:
-            self._paths = [path for path, _ in tensors_in(self.run(*replicate(self.inputs)))]
-        finally:
-            for (table, name), original, copy in zip(slots, originals, before, strict=True):
-                if table[name] is not original or changed(copy, original):
-                    self._state.append((table, name))
-                    self.inputs.append(copy)
-        if not self._paths:
-            raise UsageError("the model returns no tensor")
+        yield
+        for (table, name), original, copy in zip(slots, originals, before, strict=True):
+            # One that has another shape is a cache that the model has filled.
+            rewritten = table[name] is not original and getattr(table[name], "shape", None) == copy.shape
+            if rewritten or changed(copy, original):
+                self._state.append((table, name))
+                self.inputs.append(copy)
 
     @property
     def names(self) -> list[str]:
         return [spell("output", path) for path in self._paths]
 
-    def run(self, *tensors: Tensor) -> Any:
+    def _run(self, *tensors: Tensor) -> Any:
         for (table, name), tensor in zip(self._state, tensors[self._given :], strict=True):
             table[name] = tensor
         args, kwargs = self._arguments.around(tensors[: self._given])
@@ -131,6 +127,8 @@ class Lowered:
             return self._model(*args, **kwargs)
 
     def __call__(self, *tensors: Tensor) -> Sequence[Tensor]:
-        returned, dtype = self.run(*tensors), self._recipe.output_precision
+        returned, dtype = self._run(*tensors), self._recipe.output_precision
+        if not self._paths:  # found on the first run, since no tracer could follow the search
+            self._paths = [path for path, _ in tensors_in(returned)]
         outputs = [follow(returned, path) for path in self._paths]
         return tuple(output.to(dtype) if dtype and output.is_floating_point() else output for output in outputs)
