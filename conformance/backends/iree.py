@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from signal import Signals
 
 import iree.compiler
 import numpy as np
@@ -15,7 +16,7 @@ from torch import Tensor
 from torch.export import ExportedProgram
 from torch_mlir import ir
 
-from dtconform.conformance.backend import Outcome, Unsupported
+from dtconform.conformance.backend import Crashed, Outcome, Unsupported
 from dtconform.conformance.backends.dense import tensor_at
 from dtconform.conformance.backends.from_export import StagedCompiler
 from dtconform.conformance.backends.torch_dialect import (
@@ -108,6 +109,11 @@ class Iree(StagedCompiler):
 
     def __init__(self) -> None:
         self.steps = {"import": import_program, "build": build, "load": Function}
+
+    def failure(self, error: BaseException, stage: str) -> Outcome:
+        if killed := re.search(r"Error code: -(\d+)", str(error)):
+            return Outcome(error=Crashed(f"killed by {Signals(int(killed[1])).name}: iree-compile"), stage=stage)
+        return super().failure(error, stage)
 
     def loaders(self, programs: Sequence[ExportedProgram]) -> list[Callable[[], Outcome]]:
         imported = [self.advance(Outcome(program), "import") for program in programs]
