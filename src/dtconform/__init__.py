@@ -19,17 +19,22 @@ if TYPE_CHECKING:
     from dtconform.opdb.registry import register_op
     from dtconform.opdb.strategies import cases
     from dtconform.reference.errors import UsageError
+    from dtconform.reports.diffing import Diff, diff
+    from dtconform.reports.merging import merge
+    from dtconform.reports.nightly_report import Report, report
     from dtconform.reports.results import Results
     from dtconform.reports.store import load
 
 __all__ = [
     "Backend",
     "Case",
+    "Diff",
     "Op",
     "Outcome",
     "Part",
     "Program",
     "Promises",
+    "Report",
     "Results",
     "Unsupported",
     "UsageError",
@@ -42,10 +47,13 @@ __all__ = [
     "check_model",
     "check_pipeline",
     "check_signature",
+    "diff",
     "dtype_function_for",
     "load",
+    "merge",
     "promotion_table",
     "register_op",
+    "report",
     "run",
     "update_expectations",
 ]
@@ -67,6 +75,9 @@ _HOMES = {
     "opdb.registry": ("register_op",),
     "opdb.strategies": ("cases",),
     "reference.errors": ("UsageError",),
+    "reports.diffing": ("Diff", "diff"),
+    "reports.merging": ("merge",),
+    "reports.nightly_report": ("Report", "report"),
     "reports.results": ("Results",),
     "reports.store": ("load",),
 }
