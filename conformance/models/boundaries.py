@@ -18,7 +18,7 @@ from dtconform.conformance.models.lowering import AUTOCAST, Recipe
 from dtconform.conformance.models.nested import Arguments, Call, named_arguments, named_tensors
 from dtconform.conformance.models.parts import CHANNELS_LAST, Terms
 from dtconform.conformance.models.rows import BOUNDARY, EAGER, Row, row_of
-from dtconform.conformance.models.tape import Locator, Tape, current_autocast, tensors_among
+from dtconform.conformance.models.tape import Locator, Tape, Value, current_autocast, tensors_among
 from dtconform.conformance.torch_private import tree_map_only
 from dtconform.conformance.verdict import Verdict
 from dtconform.reports.model_results import module_name
@@ -65,6 +65,8 @@ class Boundaries:
         self._pipeline, self._parts, self._locate, self._casts = pipeline, parts, locate, Casts()
         self._rows: list[Row] = []
         self._input_names: list[str] = []
+        self._returned: dict[Value, str] = {}
+        """By which part. The tape does not see inside a part that runs outside torch."""
         self.tape = Tape([], locate)
         self.calls: dict[str, tuple[Call, Recipe]] = {}
         """How each part was first called."""
@@ -110,19 +112,22 @@ class Boundaries:
             fault = _dtype_fault(symptom.format(name_of(tensor.dtype), name_of(wanted)), name_of(wanted), tensor)
             self._add(op, name, tensor, None if tensor.dtype is wanted else fault, self._maker(tensor)[1])
 
-    def _maker(self, tensor: Tensor, default: str = "") -> tuple[str, str]:
+    def _maker(self, tensor: Tensor) -> tuple[str, str]:
         """Where a tensor comes from: in words, and as a module's path."""
         value = self.tape.value_of(tensor)
         if value in self.tape.inputs:
             return self._input_names[self.tape.inputs.index(value)], ""
         if not (step := next((step for step in reversed(self.tape.steps) if value in step.results), None)):
-            return default or "code outside torch", default
+            return self._returned.get(value, "a constant"), self._returned.get(value, "")
         part = next((name for name in self._parts if f"{step.module}.".startswith(f"{name}.")), "")
         return part or f"{step.op} in {module_name(step.module)}", step.module
 
     def _cross(self, tensors: list[Tensor], part: str = "") -> None:
+        """`part` has returned them, if one has."""
         for tensor in tensors:
-            self._casts.cross(tensor, self._maker(tensor, part)[1])
+            if part:
+                self._returned.setdefault(self.tape.value_of(tensor), part)
+            self._casts.cross(tensor, self._maker(tensor)[1])
 
     def _through(
         self, part: str, held: torch.dtype | None, forward: Callable[..., Any], /, *args: Any, **kwargs: Any

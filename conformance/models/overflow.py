@@ -17,6 +17,7 @@ from dtconform.conformance.models.replay import describe, function_of, results_o
 from dtconform.conformance.models.tape import Step
 from dtconform.conformance.verdict import Verdict
 from dtconform.reports.model_results import LOWERING
+from dtconform.reports.text import plural
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,11 @@ class Overflows:
 def judge_overflow(overflow: Overflow, lowered: Sequence[Tensor], wide: Sequence[Tensor]) -> Verdict:
     """It is a fault unless eager's outputs keep half their digits."""
     dtype, limits = name_of(overflow.dtype), torch.finfo(overflow.dtype)
-    message = f"{overflow.elements} elements leave the range of {dtype}, which ends at {limits.max:.5g}"
+    message = f"{dtype} ends at {limits.max:.5g}, which is too little for {plural(overflow.elements, 'element')}"
     want, got = f"{overflow.needed:.6g}", str(overflow.got)
     if all(_intact(*pair, math.sqrt(limits.eps)) for pair in zip(lowered, wide, strict=False)):
         return Verdict("by-design", "", "", want, got, f"{message}; the outputs do not suffer", LOWERING)
-    return Verdict("mismatch", "value", f"overflows {dtype}", want, got, f"{message}, and spoil the outputs", LOWERING)
+    return Verdict("mismatch", "value", f"overflows {dtype}", want, got, f"{message}; the outputs are spoilt", LOWERING)
 
 
 def _intact(lowered: Tensor, wide: Tensor, share: float) -> bool:
