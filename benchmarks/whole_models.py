@@ -1,6 +1,6 @@
 """`check_model` on pretrained models: its verdicts and cost on real compilers, and the planted faults that it traces.
 
-Exits 1 if a model is not ok, or a fault is not traced to its op alone.
+Exits 1 if a model does not run, a finding is not confirmed without dtconform, or a fault is not traced to its op alone.
 """
 
 import argparse
@@ -19,6 +19,20 @@ from pretrained import MODELS
 
 RUNS = [("resnet18", "onednn", "bfloat16")]
 RUNS += [(model, *target) for target in (("onnxruntime", "float16"), ("inductor", "bfloat16")) for model in MODELS]
+
+
+def _cat_keeps_strides() -> bool:
+    """A language model's cache starts as an empty tensor, and eager's `cat` makes the first keys contiguous."""
+
+    def append(cache: torch.Tensor, keys: torch.Tensor) -> torch.Tensor:
+        return torch.cat([cache, keys], dim=-2)
+
+    inputs = torch.tensor([]), torch.ones(1, 5, 3, 4).transpose(1, 2)
+    return torch.compile(append)(*inputs).stride() != append(*inputs).stride()
+
+
+CONFIRMATIONS = {("inductor", "cat", "layout"): _cat_keeps_strides}
+"""For each finding on a real compiler, plain torch that shows it."""
 
 
 def _cpu_seconds() -> float:
@@ -66,7 +80,8 @@ def _job(job: str, name: str, backend: str, precision: str) -> None:
         import dtconform
 
         results = dtconform.check_model(model, inputs, backend=backend, precision=precision)
-        report = {"ok": results.ok, "text": results.explain()}
+        report = {"ran": not results.gaps(), "text": results.explain()}
+        report["findings"] = results.findings[["backend", "op", "kind"]].to_numpy().tolist()
     else:
         _compile_once(model, inputs, backend, precision)
     print(json.dumps({**report, "whole": _cpu_seconds(), "loaded": _cpu_seconds() - loaded}))
@@ -94,13 +109,15 @@ def _measured(*job: str) -> dict:
 
 def on_compilers(name: str, backend: str, precision: str, cost: bool) -> bool:
     check = _measured("check", name, backend, precision)
-    print(f"\n{name} in {precision} on {backend}: {'ok' if check['ok'] else 'NOT OK'}\n{check['text']}")
+    print(f"\n{name} in {precision} on {backend}\n{check['text']}")
+    confirmed = [CONFIRMATIONS.get(tuple(finding), bool)() for finding in check["findings"]]
+    print(f"{sum(confirmed)} of {len(confirmed)} findings are confirmed without dtconform")
     print(f"The check took {check['whole']:.0f} CPU-s and {check['peak']:.1f} GiB", flush=True)
     if cost:
         once = _measured("once", name, backend, precision)
         for key, words in {"whole": "the whole process", "loaded": "after the model is loaded"}.items():
             print(f"  {words}: {check[key]:.1f} s against {once[key]:.1f} s, {check[key] / once[key]:.1f}x", flush=True)
-    return check["ok"] and (backend != "onednn" or "fusion groups" in check["text"])
+    return check["ran"] and all(confirmed) and (backend != "onednn" or "fusion groups" in check["text"])
 
 
 def planted(name: str) -> list[bool]:
