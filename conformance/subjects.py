@@ -25,6 +25,9 @@ from dtconform.reference.calls import AUTOCAST_BFLOAT16
 from dtconform.reference.dtypes import BFLOAT16
 from dtconform.reference.errors import UsageError
 
+MOST_ELEMENTS = 2**26
+"""Of a function's inputs. Judging makes about a dozen float64 copies of them."""
+
 
 class Subject(ABC):
     case: Case | None = None
@@ -97,6 +100,8 @@ class FunctionSubject(Subject):
         places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, Tensor)]
         if not places:
             raise UsageError("the function needs at least one tensor among its arguments")
+        if (size := sum(leaves[i].numel() for i in places)) > MOST_ELEMENTS:
+            raise UsageError(f"the inputs have {size:,} elements, and the limit is {MOST_ELEMENTS:,}")
         constants = [None if isinstance(leaf, Tensor) else leaf for leaf in leaves]
         copies = {id(leaves[i]): plain(leaves[i]) for i in places}
         tensors = tuple(copies[id(leaves[i])] for i in places)

@@ -104,19 +104,20 @@ def reading(folder: Path) -> Iterator[None]:
         raise UsageError(f"the run in {folder} is damaged or not dtconform's ({problem})") from None
 
 
-def load(folder: str | Path, columns: Iterable[str] = RESULT_COLUMNS) -> Results:
+def load(folder: str | Path, columns: Iterable[str] | None = None) -> Results:
     """Open a stored run, or some columns of it. Of one that was killed or is under way, what it has so far."""
-    folder, columns = Path(folder), list(columns)
+    folder, columns = Path(folder), None if columns is None else list(columns)
     with reading(folder):
         info = load_info(folder)
         if not (folder / INFO).is_file():
             so_far = Journal(folder).results()
-            return replace(so_far, table=so_far.table[columns])
+            return replace(so_far, table=so_far.table[columns or list(RESULT_COLUMNS)])
         if info["format_version"] == 1:
             table = from_version_1(pd.read_parquet(folder / RESULTS))
         else:
             table = pd.read_parquet(folder / RESULTS, columns=columns)
-        return Results(table[columns], load_findings(folder), {**info, "format_version": FORMAT_VERSION}, folder)
+        table = table[columns] if columns else _with_all(table, RESULT_COLUMNS)
+        return Results(table, load_findings(folder), {**info, "format_version": FORMAT_VERSION}, folder)
 
 
 def load_findings(folder: Path) -> pd.DataFrame:
@@ -125,7 +126,14 @@ def load_findings(folder: Path) -> pd.DataFrame:
         if not (folder / INFO).is_file():
             return Journal(folder).results().findings
         findings = pd.read_parquet(folder / FINDINGS)
-        return (findings.assign(script="").astype(FINDING_COLUMNS) if version == 1 else findings)[list(FINDING_COLUMNS)]
+        return _with_all(
+            findings.assign(script="").astype(FINDING_COLUMNS) if version == 1 else findings, FINDING_COLUMNS
+        )
+
+
+def _with_all(frame: pd.DataFrame, required: Iterable[str]) -> pd.DataFrame:
+    """Those columns, and then any further ones, such as a model's check has."""
+    return frame[list(dict.fromkeys([*required, *frame.columns]))]
 
 
 def load_info(folder: Path) -> dict[str, Any]:

@@ -95,3 +95,8 @@ def test_a_second_check_reuses_the_worker_until_its_back_end_is_edited(tmp_path,
         verdicts += [dtconform.check(torch.neg, torch.ones(3), backend="noting:backend").ok for _ in range(checks)]
     first, second, third, *_ = log.read_text().split()
     assert verdicts == [True, True, False] and first == second != third
+
+
+def test_inputs_beyond_the_limit_are_refused_before_any_copy():
+    with pytest.raises(dtconform.UsageError, match="1,000,000,000,000 elements, and the limit"):
+        dtconform.check(torch.neg, torch.ones(1).expand(10**6, 10**6))
