@@ -23,6 +23,11 @@ DTYPE_ASSERTION = torch.ops.aten._assert_tensor_metadata.default
 """torch.export puts one before each cast."""
 
 
+def preload() -> None:
+    """Dispatch modes and meta kernels import Dynamo on first use, which would cost each fork over a second."""
+    import torch._dynamo  # noqa: F401
+
+
 def _shape_environment() -> Any:
     from torch.fx.experimental.symbolic_shapes import ShapeEnv  # loads sympy
 

@@ -161,7 +161,9 @@ def warm(ref: BackendRef) -> tuple[BackendInfo, Callable[[], Backend]]:
     if ref.built_in not in ("", "command") and "cuda" not in ref.name.lower():
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or Dynamo would start CUDA, which no fork survives
     import dtconform.conformance.tasks  # noqa: F401
+    from dtconform.conformance.torch_private import preload
 
+    preload()
     load = cache(lambda: _prepared(ref))
     if not ref.built_in:
         # Others' code is first loaded where it may crash, or start threads that no fork would have.
