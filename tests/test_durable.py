@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 
 import pandas as pd
 import psutil
@@ -59,7 +60,10 @@ def compiled(tmp_path, monkeypatch):
 def stalled_run(folder, compiled, *options):
     (folder / "gate").touch()
     command = [sys.executable, "-m", "dtconform", *COMMAND, "--out=run", *options]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    # A shell makes its background jobs ignore SIGINT, and the tests may be one.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=folder, preexec_fn=heeding, **streams) as process:
         try:
             wait_until(lambda: len(compiled()) > 20 or process.poll() is not None)
             yield process
