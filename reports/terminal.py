@@ -21,7 +21,7 @@ _STYLES = {"pass": "green", "mismatch": "red"}
 def make_console(stderr: bool = False) -> Console:
     """One that takes all text literally, and does not squeeze tables that go to a file."""
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    console.width = console.width if console.is_terminal else 200
+    console.width = console.width if console.is_terminal else 300
     return console
 
 
