@@ -110,8 +110,9 @@ def load(folder: str | Path, columns: Iterable[str] | None = None) -> Results:
     with reading(folder):
         info = load_info(folder)
         if not (folder / INFO).is_file():
-            so_far = Journal(folder).results()
-            return replace(so_far, table=so_far.table[columns or list(RESULT_COLUMNS)])
+            with suppress(FileNotFoundError):  # the run may end, and remove its journal, at this moment
+                so_far = Journal(folder).results()
+                return replace(so_far, table=so_far.table[columns or list(RESULT_COLUMNS)])
         if info["format_version"] == 1:
             table = from_version_1(pd.read_parquet(folder / RESULTS))
         else:
