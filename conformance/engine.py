@@ -76,7 +76,7 @@ def run_subjects(
     tables, findings, remarks = [], list[dict[str, Any]](), list[Remark]()
     budget = settings.shrink_budget
     with ExitStack() as stack:
-        teams = [shared or stack.enter_context(_workers(ref, settings)) for ref in refs]
+        teams = [shared or stack.enter_context(workers_for(ref, settings)) for ref in refs]
         loading = [workers.submit(describe, ref) for ref, workers in zip(refs, teams, strict=True)]
         columns = [describe_subject(subject) for subject in subjects]
         bar = progress.add_task("starting", total=len(refs))
@@ -124,7 +124,7 @@ def run_subjects(
     return Results(pd.concat(tables, ignore_index=True), schema.findings_frame(findings), run_info)
 
 
-def _workers(ref: BackendRef, settings: Settings) -> Workers:
+def workers_for(ref: BackendRef, settings: Settings) -> Workers:
     if workers := started_ahead(ref):
         # The user's modules come before the back end, which they may configure.
         if not settings.imports:

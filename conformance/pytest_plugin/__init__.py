@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import pytest
@@ -30,9 +31,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if any(config.getoption(f"--dtconform{suffix}") not in (None, False) for suffix in _OPTIONS):
+        _start_first_back_end(config)
         from dtconform.conformance.pytest_plugin.setup import add_gate
 
         add_gate(config)
+
+
+def _start_first_back_end(config: pytest.Config) -> None:
+    """Before torch is imported here. xdist's controller runs no case."""
+    if not (config.option.collectonly or config.getoption("numprocesses", None)):
+        from dtconform.conformance.kept_workers import head_start
+
+        cleanup = ExitStack()
+        cleanup.enter_context(head_start(",".join(config.option.dtconform or ()).split(",")[:1]))
+        config.add_cleanup(cleanup.close)
 
 
 @pytest.fixture

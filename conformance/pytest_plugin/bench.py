@@ -12,7 +12,7 @@ import pytest
 from rich.progress import Progress
 
 from dtconform.conformance.catalogue import BackendLike, BackendRef
-from dtconform.conformance.engine import refs_of, run_subjects
+from dtconform.conformance.engine import refs_of, run_subjects, workers_for
 from dtconform.conformance.expectations.document import Document
 from dtconform.conformance.pytest_plugin import outcomes
 from dtconform.conformance.pytest_plugin.parts import ATTRIBUTE, Part, empty_part, split
@@ -76,7 +76,7 @@ class Bench:
 
     def _run(self, ref: BackendRef, subjects: Sequence[Subject], is_last: bool) -> dict[str, Part]:
         if ref not in self._workers:
-            self._workers[ref] = Workers(self.settings.jobs, self.settings.imports)
+            self._workers[ref] = workers_for(ref, self.settings)
         # Half of what is left to shrink with is kept for later failures.
         settings = self.settings.model_copy(update={"shrink_budget": self._shrink_budget / (1 if is_last else 2)})
         try:
