@@ -1,5 +1,9 @@
-"""Find some real faults by sweeps, run the script of each, and write docs/faults.md."""
+"""Find some real faults by sweeps, run the script of each, and write docs/faults.md.
 
+Given the names of back ends, it rewrites only their sections.
+"""
+
+import re
 import subprocess
 import sys
 import tempfile
@@ -8,12 +12,13 @@ from pathlib import Path
 
 from rich.progress import Progress
 
+from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.engine import refs_of, run_subjects
 from dtconform.conformance.repro import reproduce
 from dtconform.conformance.selection import select_cases
 from dtconform.conformance.settings import Settings
 from dtconform.conformance.subjects import CaseSubject
-from dtconform.conformance.workers import Workers
+from dtconform.conformance.workers import Workers, describe
 
 PAGE = Path(__file__).parent.parent / "docs/faults.md"
 
@@ -42,21 +47,23 @@ SWEEPS = {
     ],
     "torchscript": [("max.other", "f32", "value", "backward")],
     "onednn": [("mul", "i32", "dtype", r"2\.5")],
-    "torch-mlir": [("sum", "u8", "value", r"\]\)"), ("sum", "bf16", "value", r"\[\d{4,}\]\)")],
+    "torch-mlir": [("sum", "u8", "value", ""), ("sum", "bf16", "value", r"\[\d{4,}\]")],
     "iree": [("sum", "u8", "value", r"\]\)")],
-    "tvm": [("div", "i32", "dtype", r"\], int32.*\]\)"), ("sum", "bf16", "value", r"\[\d{4,}\]\)")],
+    "tvm": [("div", "i32", "dtype", r"\], int32.*\]\)"), ("sum", "bf16", "value", r"\[\d{4,}\]")],
     "openvino": [("cat", "i64", "value", "")],
     "executorch": [("nonzero", "i64", "value", "")],
 }
 
 
 def sections(backend: str, workers: Workers) -> Iterator[str]:
-    for place, (op, dtypes, kind, pattern) in enumerate(SWEEPS[backend]):
+    yield f"## `{backend}` ({workers.call(describe, BackendRef(backend)).version})"
+    for op, dtypes, kind, pattern in SWEEPS[backend]:
         settings = Settings.of(backends=backend, ops=op, dtypes=dtypes, profile="full", shrink=False, timeout=300)
         subjects = {case.id: CaseSubject(case) for case in select_cases(settings)}
         refs, quiet = refs_of(settings), Progress(disable=True)
         table = run_subjects(list(subjects.values()), refs, settings, quiet, workers).table
-        found = table[(table["kind"] == kind) & (table["chain"] == "") & table["call"].str.contains(pattern)]
+        found = table[(table["kind"] == kind) & table["call"].str.contains(pattern)]
+        found = found.sort_values("chain", kind="stable")  # a lone op, if one shows it
         if found.empty:
             print(f"{backend}: the sweep of {op} did not meet its fault", file=sys.stderr)
             continue
@@ -68,8 +75,6 @@ def sections(backend: str, workers: Workers) -> Iterator[str]:
             if subprocess.run([sys.executable, file], capture_output=True, check=False).returncode != 1:
                 print(f"{backend}: the script of {op} does not show its fault", file=sys.stderr)
                 continue
-        if place == 0:
-            yield f"## `{backend}` ({results.info['backends'][backend]['version']})"
         lines = results.finding_blocks()[0].splitlines()[1:]
         yield "\n".join([f"### `{op}`: {kind}", "", "```", *(line.strip() for line in lines), "```"])
         yield f"<details><summary>Script</summary>\n\n```py\n{script}```\n\n</details>"
@@ -82,8 +87,13 @@ def main() -> None:
         "`python benchmarks/real_faults.py` wrote this page.",
     ]
     for backend in SWEEPS:
-        with Workers(1) as workers:
-            parts += sections(backend, workers)
+        if backend in (sys.argv[1:] or SWEEPS):
+            with Workers(1) as workers:
+                parts += sections(backend, workers)
+        else:
+            parts += [
+                text.strip() for text in re.findall(rf"(?ms)^## `{backend}`.*?(?=^## |\Z)", PAGE.read_text("utf-8"))
+            ]
     PAGE.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
 
 
