@@ -94,7 +94,8 @@ def main() -> None:
             parts += [
                 text.strip() for text in re.findall(rf"(?ms)^## `{backend}`.*?(?=^## |\Z)", PAGE.read_text("utf-8"))
             ]
-    PAGE.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    # Compilers' messages name the folder that they are installed in.
+    PAGE.write_text(re.sub(r"/\S+/site-packages/", "", "\n\n".join(parts)) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
