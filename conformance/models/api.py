@@ -64,7 +64,7 @@ def examine_on(
     workers: Workers, ref: BackendRef, model: Any, call: Call, recipe: Recipe, timeout: float
 ) -> Examination:
     sendable = _sendable(model, call)
-    described = workers.start(lambda: workers.call(describe, ref))  # the worker starts while the model is pickled
+    described = workers.submit(describe, ref)  # the worker starts while the model is pickled
     code = [type(module) for module in model.modules()] if isinstance(model, torch.nn.Module) else []
     code += [*getattr(sendable, "containers", ()), *map(type, call[0]), *map(type, call[1].values())]
     parcel = Parcel.of((sendable, call), "the model", *code)
