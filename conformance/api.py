@@ -20,8 +20,7 @@ from dtconform.conformance.settings import Settings
 from dtconform.conformance.subjects import CaseSubject, FunctionSubject
 from dtconform.opdb.case import Case
 from dtconform.reference.errors import UsageError
-from dtconform.reports import schema, store
-from dtconform.reports.findings import group_findings
+from dtconform.reports import store
 from dtconform.reports.journal import Journal
 from dtconform.reports.results import Results
 
@@ -82,13 +81,9 @@ def run_with(settings: Settings, progress: bool = True) -> Results:
 
 
 def _so_far(folder: Path, settings: Settings, expectations: Document | None) -> Results:
-    results = Journal(folder).results()
     if not expectations:
-        return results
-    table, remarks = Gate(expectations, results.info, settings.usual).apply(results.table)
-    table, findings = group_findings(table)
-    info = {**results.info, "expectations": {"file": str(expectations.path), "remarks": remarks}}
-    return Results(table, schema.findings_frame(findings), info)
+        return Journal(folder).results()
+    return Journal(folder).results(lambda table, info: Gate(expectations, info, settings.usual).judge(table))
 
 
 def check(

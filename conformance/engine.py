@@ -29,8 +29,7 @@ from dtconform.conformance.verdict import Verdict
 from dtconform.conformance.workers import BackendInfo, Workers, describe
 from dtconform.reference.errors import UsageError
 from dtconform.reports import schema, store
-from dtconform.reports.findings import group_findings
-from dtconform.reports.results import Remark, Results
+from dtconform.reports.results import Results, grouped, with_remarks
 
 
 def refs_of(settings: Settings) -> list[BackendRef]:
@@ -73,7 +72,7 @@ def run_subjects(
 ) -> Results:
     """`shared` workers serve every back end and stay open. What `record` already holds is not done again."""
     started, record, by_id = datetime.now(UTC), record or Record(), {subject.id: subject for subject in subjects}
-    tables, findings, remarks = [], list[dict[str, Any]](), list[Remark]()
+    parts, findings = list[Results](), list[dict[str, Any]]()
     budget = settings.shrink_budget
     with ExitStack() as stack:
         teams = [shared or stack.enter_context(workers_for(ref, settings)) for ref in refs]
@@ -100,10 +99,8 @@ def run_subjects(
             verdicts = record.verdicts.pop(ref.name) | left_out
             rows = ({**row, **describe_verdict(verdicts[row["case_id"]]), "backend": ref.name} for row in columns)
             table = schema.results_frame(rows)
-            if gate:
-                table, said = gate.apply(table)
-                remarks += said
-            table, found = group_findings(table)
+            parts.append(gate.judge(table) if gate else grouped(table, run_info))
+            found = schema.records(parts[-1].findings)
             # An update is about to make every finding an expected one.
             if found and not settings.update_expectations:
                 investigation = Investigation(ref, workers, by_id, verdicts, settings.timeout, record)
@@ -113,15 +110,14 @@ def run_subjects(
                     budget -= time.monotonic() - begun
                 if settings.out:
                     investigation.write_scripts(found, run_info)
-            tables.append(table)
             findings += found
             if not shared:
                 workers.close()
+    run_info = with_remarks(parts[-1].info, (remark for part in parts for remark in part.remarks))
     run_info["seconds"] = round((datetime.now(UTC) - started).total_seconds(), 1)
     run_info["shrink_seconds"] = round(settings.shrink_budget - budget, 1)
-    if expectations:
-        run_info["expectations"] = {"file": str(expectations.path), "remarks": remarks}
-    return Results(pd.concat(tables, ignore_index=True), schema.findings_frame(findings), run_info)
+    table = pd.concat([part.table for part in parts], ignore_index=True)
+    return Results(table, schema.findings_frame(findings), run_info)
 
 
 def workers_for(ref: BackendRef, settings: Settings) -> Workers:

@@ -6,8 +6,9 @@ import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,7 @@ import pandas as pd
 
 from dtconform.reference.errors import UsageError
 from dtconform.reports import schema
-from dtconform.reports.findings import group_findings
-from dtconform.reports.results import Results
+from dtconform.reports.results import Results, grouped
 
 Row = dict[str, Any]
 
@@ -97,18 +97,18 @@ class Journal:
             kept = "; what was written is kept, and --resume goes on from there" * self.exists()
             raise UsageError(f"cannot write to {self._run_folder}: {error.strerror or error}{kept}") from None
 
-    def results(self) -> Results:
-        """The run so far, before any expectations. Cases that it has not reached are `not-run`."""
+    def results(self, judge: Callable[[pd.DataFrame, dict[str, Any]], Results] = grouped) -> Results:
+        """The run so far, by default before any expectations. Cases that it has not reached are `not-run`."""
         info, cases, (verdicts, investigated) = self.info(), self.cases(), self.read()
         table = schema.results_frame(
             {**case, **verdicts[backend].get(case["case_id"], _MISSING), "backend": backend}
             for backend in info["backends"]
             for case in cases
         )
-        table, findings = group_findings(table)
-        findings = [investigated.get((finding["finding"], finding["case_id"]), finding) for finding in findings]
         info["unfinished"] = int((table["stage"] == schema.UNFINISHED).sum())
-        return Results(table, schema.findings_frame(findings), info, self._run_folder)
+        so_far = judge(table, info)
+        findings = (investigated.get((row["finding"], row["case_id"]), row) for row in schema.records(so_far.findings))
+        return replace(so_far, findings=schema.findings_frame(findings), path=self._run_folder)
 
     def remove(self) -> None:
         if self.exists():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
@@ -11,8 +11,9 @@ import pandas as pd
 
 from dtconform.reference.errors import OUR_FAULT
 from dtconform.reports import text, views
+from dtconform.reports.findings import group_findings
 from dtconform.reports.rendering import render
-from dtconform.reports.schema import JUDGED
+from dtconform.reports.schema import JUDGED, findings_frame
 from dtconform.reports.shortfalls import selection_in, shortfalls
 
 
@@ -27,6 +28,18 @@ class Remark(TypedDict):
 
 def remarks_in(info: Mapping[str, Any]) -> list[Remark]:
     return info.get("expectations", {}).get("remarks", [])
+
+
+def with_remarks(info: Mapping[str, Any], remarks: Iterable[Remark]) -> dict[str, Any]:
+    """In place of its own. A run without expectations has none."""
+    gate = {"expectations": {**info["expectations"], "remarks": list(remarks)}} if "expectations" in info else {}
+    return {**info, **gate}
+
+
+def grouped(table: pd.DataFrame, info: dict[str, Any]) -> Results:
+    """The run whose findings are this table's mismatches."""
+    table, findings = group_findings(table)
+    return Results(table, findings_frame(findings), info)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

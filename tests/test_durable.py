@@ -16,6 +16,7 @@ import pytest
 from helpers import TESTS
 
 import dtconform
+from dtconform.conformance.investigation import Investigation
 from dtconform.conformance.selection import select_cases
 from dtconform.conformance.settings import Settings
 from dtconform.conformance.shards import cost_of, shard_of
@@ -101,6 +102,18 @@ def test_a_stopped_run_is_readable_and_resumes(tmp_path, plain, compiled, stop):
     pd.testing.assert_frame_equal(verdicts(dtconform.run(**RUN, out=folder, resume=True)), verdicts(plain))
     assert {Counter(compiled())[case_id] for case_id in done & set(compiled())} == {1}
     assert sorted(path.name for path in folder.iterdir()) == ["findings.parquet", "results.parquet", "run.json"]
+
+
+def test_an_interrupted_run_keeps_the_findings_that_it_has_shrunk(tmp_path, compiled, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Investigation, "write_scripts", interrupt)
+    (file := tmp_path / "expected.toml").touch()
+    with pytest.raises(KeyboardInterrupt):
+        dtconform.run(**RUN | {"shrink": True}, shrink_budget=1, expectations=file, out=tmp_path / "run")
+    so_far = dtconform.load(tmp_path / "run")
+    assert so_far.info["expectations"]["file"] == str(file) and so_far.findings["shrunk"].any()
 
 
 def test_resuming_a_whole_run_does_nothing(plain, compiled):

@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 
-from dtconform import Results, UsageError
+from dtconform import UsageError
 from dtconform.conformance.expectations.document import Document
 from dtconform.conformance.expectations.gate import Gate
 from dtconform.conformance.expectations.update import update_expectations
@@ -18,8 +18,8 @@ from dtconform.conformance.settings import DEFAULT_SCOPE, Scope
 from dtconform.conformance.subjects import CaseSubject
 from dtconform.conformance.verdict import Verdict
 from dtconform.opdb.registry import find_op
-from dtconform.reports.findings import group_findings
-from dtconform.reports.schema import findings_frame, items, results_frame
+from dtconform.reports.results import grouped
+from dtconform.reports.schema import items, results_frame
 
 PASS, REFUSED = Verdict("pass"), Verdict("unsupported", message="no kernel")
 VALUE, DTYPE = Verdict("mismatch", "value", "wrong value"), Verdict("mismatch", "dtype", "wrong dtype")
@@ -39,8 +39,7 @@ def run(verdict_of, ops=("add",), profile="ci", dtypes=(), backend="b", version=
         "backends": {backend: {"version": "my compiler 3.1", "device": "cpu"}},
         "cpu": {"instruction_set": "AVX2"},
     }
-    table, findings = group_findings(table)
-    return Results(table, findings_frame(findings), info)
+    return grouped(table, info)
 
 
 def on(**verdicts):
@@ -49,9 +48,7 @@ def on(**verdicts):
 
 
 def judged(results, file):
-    table, remarks = Gate(Document.read(file), results.info, DEFAULT_SCOPE).apply(results.table)
-    table, findings = group_findings(table)
-    return Results(table, findings_frame(findings), {**results.info, "expectations": {"remarks": remarks}})
+    return Gate(Document.read(file), results.info, DEFAULT_SCOPE).judge(results.table)
 
 
 def entry(pattern="", section="xfail", op="add", kind='kind = "value"'):

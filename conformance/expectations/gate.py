@@ -19,7 +19,7 @@ from dtconform.conformance.toml_input import located
 from dtconform.conformance.verdict import Verdict
 from dtconform.opdb.registry import find_op
 from dtconform.reports.dtype_terms import describe_dtypes
-from dtconform.reports.results import Remark
+from dtconform.reports.results import Remark, Results, grouped
 from dtconform.reports.schema import DECLINED, items, records
 from dtconform.reports.text import plural
 
@@ -34,7 +34,7 @@ class Gate:
     """
 
     def __init__(self, document: Document, info: Mapping[str, Any], usual: Scope) -> None:
-        self.document, self._usual, self.version = document, usual, info["versions"]["dtconform"]
+        self.document, self._info, self._usual, self.version = document, info, usual, info["versions"]["dtconform"]
         self.scope = Scope.of(info["selection"]["profile"], info["selection"]["dtypes"])
         self._drew_cases = bool(info["selection"]["examples"] or info["selection"].get("replay"))
         self._is_part = bool(info["selection"].get("shard"))
@@ -74,8 +74,8 @@ class Gate:
             )
             yield Standing(rows, entries, checked, *left_out)
 
-    def apply(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[Remark]]:
-        """The table with the statuses and reasons that the entries give it, and what else there is to say."""
+    def judge(self, table: pd.DataFrame) -> Results:
+        """The run with the statuses and reasons that the entries give it, the findings that are left, and remarks."""
         table = table.assign(status=table["status"].replace({new: old for old, new in _EXPECTED.items()}))
         statuses, reasons, remarks = table["status"].tolist(), [""] * len(table), list[Remark]()
         for standing in self.standings(table):
@@ -88,7 +88,8 @@ class Gate:
             remarks += [Remark(backend=standing.backend, op=standing.op, fails=f, text=text) for f, text in said]
         for backend in table["backend"].unique():
             remarks += [Remark(backend=backend, op="", fails=False, text=text) for text in self._on_file(backend)]
-        return table.assign(status=statuses, reason=reasons).astype({"status": "str", "reason": "str"}), remarks
+        table = table.assign(status=statuses, reason=reasons).astype({"status": "str", "reason": "str"})
+        return grouped(table, {**self._info, "expectations": {"file": str(self.document.path), "remarks": remarks}})
 
     def _on_lost_coverage(self, standing: Standing) -> Iterator[tuple[bool, str]]:
         if not (standing.records and any(row["status"] in DECLINED for row in standing.rows)):

@@ -24,8 +24,8 @@ from dtconform.conformance.settings import DEFAULT_SCOPE, Scope
 from dtconform.conformance.support import UNDECLARED
 from dtconform.reference.errors import UsageError
 from dtconform.reports import schema
-from dtconform.reports.findings import by_cause, group_findings
-from dtconform.reports.results import Remark, Results
+from dtconform.reports.findings import by_cause
+from dtconform.reports.results import Remark, Results, with_remarks
 from dtconform.reports.shortfalls import shortfalls
 from dtconform.reports.text import printable
 
@@ -54,13 +54,11 @@ def update_expectations(results: Results, path: str | Path, usual: Scope = DEFAU
             _record(gate, backend, ops)
         document = gate.document.save() if seen else gate.document
 
-    judged, remarks = Gate(document, results.info, usual).apply(results.table)
-    judged, findings = group_findings(judged)
+    judged = Gate(document, results.info, usual).judge(results.table)
     counts = ", ".join(f"{changes[change]} {change}" for change in ("added", "changed", "dropped"))
     summary = f"Updated the entries of {path}: {counts}." if seen else f"Left {path} as it was."
-    remarks.append(Remark(backend="", op="", fails=False, text=summary))
-    info = {**results.info, "expectations": {"file": str(path), "remarks": remarks}}
-    return replace(results, table=judged, findings=schema.findings_frame(findings), info=info)
+    info = with_remarks(judged.info, [*judged.remarks, Remark(backend="", op="", fails=False, text=summary)])
+    return replace(judged, info=info, path=results.path)
 
 
 def _key(path: Path) -> str:

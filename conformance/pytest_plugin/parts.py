@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from dtconform.reports import schema
-from dtconform.reports.results import Remark, Results, remarks_in
+from dtconform.reports.results import Results, remarks_in, with_remarks
 
 ATTRIBUTE = "dtconform_parts"
 
@@ -29,7 +29,7 @@ def split(results: Results, backend: str) -> dict[str, Part]:
         parts[finding["op"]]["findings"].append(finding)
     info = {**results.info, "shrink_seconds": results.info["shrink_seconds"] / len(parts)}
     for op, part in parts.items():
-        part["info"] = _with_remarks(info, [r for r in results.remarks if r["op"] in (op, "")])
+        part["info"] = with_remarks(info, [r for r in results.remarks if r["op"] in (op, "")])
     return parts
 
 
@@ -38,7 +38,7 @@ def merged(parts: Sequence[Part]) -> Results:
     infos = [part["info"] for part in parts]
     backends = {name: facts for info in infos for name, facts in info["backends"].items()}
     remarks = {remark["text"]: remark for info in infos for remark in remarks_in(info)}
-    info = _with_remarks(infos[0], list(remarks.values())) | {
+    info = with_remarks(infos[0], remarks.values()) | {
         "backends": backends,
         "selection": {**infos[0]["selection"], "backends": list(backends)},
         "shrink_seconds": round(sum(info["shrink_seconds"] for info in infos), 1),
@@ -46,7 +46,3 @@ def merged(parts: Sequence[Part]) -> Results:
     }
     table = schema.results_frame(row for part in parts for row in part["rows"])
     return Results(table, schema.findings_frame(finding for part in parts for finding in part["findings"]), info)
-
-
-def _with_remarks(info: dict[str, Any], remarks: list[Remark]) -> dict[str, Any]:
-    return {**info, "expectations": {**info["expectations"], "remarks": remarks}} if "expectations" in info else info
