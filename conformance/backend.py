@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -89,6 +90,20 @@ class StageError(Exception):
         self.outcome = outcome
 
 
+class Coverage(NamedTuple):
+    """How much of a model the compiler took."""
+
+    whole: bool = True
+    """False if ops ran that the compiler never saw."""
+    note: str = ""
+
+
+def tally(ops: Iterable[str]) -> str:
+    """For a coverage's note, as in `relu ×2, add`."""
+    counts = Counter(op.removeprefix("aten::") for op in ops)
+    return ", ".join(op + f" ×{count}" * (count > 1) for op, count in counts.most_common())
+
+
 Draw = Sequence["Sequence[Tensor] | None"]
 """The inputs of each program of a pack. None where the outcome is not needed."""
 Runner = Callable[[Draw], Sequence[Outcome | None]]
@@ -139,6 +154,13 @@ class Backend(ABC):
 
     def upstream(self) -> Backend | None:
         """A front end that is not its own, alone. A case that goes wrong there is not held against it."""
+        return None
+
+    def coverage(self, run: Callable[[], Any]) -> Coverage | None:
+        """Asked straight after a model's last warm-up call. `run` calls it again.
+
+        With None, the model counts as compiled unless its own Python code is seen to run.
+        """
         return None
 
     def script(self, case: Case) -> str | None:

@@ -2,15 +2,26 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from dtconform.conformance.subjects import Subject
 from dtconform.conformance.verdict import Verdict
-from dtconform.opdb.case import typed_operand
+from dtconform.opdb.case import Scalar, typed_operand
 from dtconform.opdb.tensors import TensorSpec
 from dtconform.reports.schema import LIST_SEPARATOR, items, spell_shape
 
 _TEXTS = ("status", "kind", "symptom", "expected", "actual", "message", "stage")
+
+
+def describe_operands(operands: Sequence[TensorSpec | Scalar | None]) -> dict[str, Any]:
+    specs = [operand for operand in operands if isinstance(operand, TensorSpec)]
+    return {
+        "operands": LIST_SEPARATOR.join(str(operand) for operand in map(typed_operand, operands) if operand),
+        "layouts": LIST_SEPARATOR.join(spec.layout for spec in specs),
+        "shapes": LIST_SEPARATOR.join(spell_shape(spec.shape) for spec in specs),
+        "elements": sum(spec.size for spec in specs),
+    }
 
 
 def describe_subject(subject: Subject) -> dict[str, Any]:
@@ -31,13 +42,6 @@ def describe_subject(subject: Subject) -> dict[str, Any]:
         **{f"{name}=": True for name in arguments},
         **dict.fromkeys(arguments.values(), True),
     }
-    lists = {
-        "operands": [str(operand) for operand in map(typed_operand, subject.operands) if operand],
-        "traits": [trait for trait, holds in traits.items() if holds],
-        "layouts": [spec.layout for spec in specs],
-        "shapes": [spell_shape(spec.shape) for spec in specs],
-        "arguments": [*arguments.values(), *(f"scalar={scalar!r}" for scalar in scalars)],
-    }
     return {
         "case_id": subject.id,
         "op": subject.op,
@@ -45,8 +49,9 @@ def describe_subject(subject: Subject) -> dict[str, Any]:
         "form": form,
         "mode": mode,
         "chain": chain,
-        **{name: LIST_SEPARATOR.join(members) for name, members in lists.items()},
-        "elements": sum(spec.size for spec in specs),
+        **describe_operands(subject.operands),
+        "traits": LIST_SEPARATOR.join(trait for trait, holds in traits.items() if holds),
+        "arguments": LIST_SEPARATOR.join([*arguments.values(), *(f"scalar={scalar!r}" for scalar in scalars)]),
         "case": case.to_json() if case else "",
     }
 

@@ -134,6 +134,14 @@ def faults_upstream(backend: Backend, subjects: Sequence[Subject], timeout: floa
     return {} if isinstance(verdicts, PackFailure) else {i: (upstream.name, v) for i, v in enumerate(verdicts)}
 
 
+def excused_upstream(verdict: Verdict, stage: str, there: Verdict, what: str = "call") -> Verdict:
+    """`verdict`, or `not-run` if the front end called `stage` shows the same fault alone, in the verdict `there`."""
+    if not there.same_fault(verdict):
+        return verdict
+    message = f"{stage} changes the {what} before the back end sees it: {there.message}"
+    return Verdict("not-run", message=message, stage=stage)
+
+
 def salvage(backend: Backend, subjects: Sequence[Subject], timeout: float) -> dict[int, Verdict]:
     """After a pack has crashed: compile it once more, and judge in forks of that whichever parts survive."""
 
@@ -153,7 +161,7 @@ def salvage(backend: Backend, subjects: Sequence[Subject], timeout: float) -> di
         return {}
 
 
-def _raised(error: Exception, stage: str) -> Outcome:
+def outcome_of_error(error: Exception, stage: str) -> Outcome:
     return error.outcome if isinstance(error, StageError) else Outcome(error=error, stage=stage)
 
 
@@ -169,7 +177,7 @@ class _Trial:
         try:
             self._runner = self._backend.compile(self._pack)
         except Exception as error:
-            raise StageError(_raised(error, "compile")) from None
+            raise StageError(outcome_of_error(error, "compile")) from None
         return self._runner
 
     def judge(self, wanted: range) -> list[Verdict]:
@@ -215,12 +223,12 @@ class _Trial:
                 gradients = dict(zip(calls, gradients_of(list(calls.values())), strict=True))
         except Exception as error:
             if first:
-                raise StageError(_raised(error, "run")) from None
+                raise StageError(outcome_of_error(error, "run")) from None
             if len(live) > 1:
                 items = list(live.items())
                 self._run_draw(dict(items[: len(items) // 2]))
                 return self._run_draw(dict(items[len(items) // 2 :]))
-            outcomes = [_raised(error, "run")] * size
+            outcomes = [outcome_of_error(error, "run")] * size
         enter_stage(_JUDGING_STAGE)
         with self._state.in_force():
             for index, expected in live.items():

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from planted_in_models import Fault
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import dtconform
 from dtconform.conformance.models import api
@@ -117,13 +118,52 @@ def test_a_model_that_the_back_end_declines_is_not_ok_even_when_it_is_loaded_aga
     assert "pass" in set(results.table["status"]) and not results.ok and not dtconform.load(results.path).ok
 
 
+def partly_hidden():
+    return Wrapped(lambda self, x: torch.compiler.disable(torch.cumsum)(x.sin(), 0))
+
+
 def test_ops_that_dynamo_leaves_to_eager_are_no_pass():
-    hidden = Wrapped(lambda self, x: torch.compiler.disable(torch.cumsum)(x.sin(), 0).cos())
-    results = dtconform.check_model(hidden, torch.randn(4), backend="eager")
+    results = dtconform.check_model(partly_hidden(), torch.randn(4), backend="eager")
     assert not results.ok and "ran in eager: cumsum" in row(results)["message"]
     branching = Wrapped(lambda self, x: x.sin() if x.sum() > 0 else x.cos())
     results = dtconform.check_model(branching, torch.randn(4), backend="eager")
     assert results.ok and "every op was compiled, but Dynamo broke the graph" in row(results)["message"]
+
+
+class Own(dtconform.Backend):
+    """Runs what `how` makes of each program."""
+
+    name = "own"
+
+    def __init__(self, how, told=None):
+        self.how, self.told = how, told
+
+    def compile(self, pack):
+        runs = [self.how(program.fn, program.inputs) for program in pack]
+        return lambda draw: [xs and dtconform.Outcome.of(run, *xs) for run, xs in zip(runs, draw, strict=True)]
+
+    def coverage(self, run):
+        return self.told
+
+
+def replayed(fn, inputs):
+    return make_fx(fn)(*inputs)
+
+
+@pytest.mark.parametrize(
+    ("backend", "status", "words"),
+    [
+        (Own(replayed), "pass", "equals eager's"),
+        (Own(replayed, (False, "half of it")), "fallback", "half of it"),
+        (Own(lambda fn, inputs: fn), "fallback", "own code ran in eager: Wrapped.forward"),
+        (Own(lambda fn, inputs: lambda *xs: replayed(fn, xs)(*xs)), "pass", "equals eager's"),
+        (Own(lambda fn, inputs: torch.compile(fn, backend="eager")), "fallback", "Dynamo broke the graph"),
+    ],
+    ids=["traced", "tells", "eager", "under a mode", "graph break"],
+)
+def test_a_users_back_end_does_not_pass_for_what_it_leaves_to_eager(backend, status, words):
+    model = row(dtconform.check_model(partly_hidden(), torch.randn(4), backend=backend))
+    assert model["status"] == status and words in model["message"]
 
 
 def test_a_parametrized_module_in_a_transformer_layer_with_padding():

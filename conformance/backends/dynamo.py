@@ -12,8 +12,19 @@ import torch
 import torch._dynamo
 from torch import Tensor
 from torch._dynamo.exc import RestartAnalysis
+from torch.autograd import profiler
 
-from dtconform.conformance.backend import Backend, Draw, Outcome, Program, Runner, StageError, Unsupported
+from dtconform.conformance.backend import (
+    Backend,
+    Coverage,
+    Draw,
+    Outcome,
+    Program,
+    Runner,
+    StageError,
+    Unsupported,
+    tally,
+)
 from dtconform.conformance.memory import replicate
 from dtconform.conformance.torch_private import call_on_fakes
 from dtconform.opdb.case import Case
@@ -21,13 +32,24 @@ from dtconform.opdb.sizes import dynamic_dims
 
 Compiler = Callable[[torch.fx.GraphModule, list[Tensor]], Callable[..., Any]]
 
-COMPILED_CODE = "dtconform: compiled code"
+_COMPILED_CODE = "dtconform: compiled code"
 """Its label in a profile, where the ops outside it are those that ran in eager."""
+_BOOKKEEPING = ("item", "is_nonzero", "_local_scalar_dense", "detach", "resolve_conj", "resolve_neg")
+"""How Python reads a tensor at a graph break. They compute nothing."""
 
 
-def graph_breaks() -> list[str]:
+def graph_breaks() -> str:
     """Why Dynamo has ended graphs early in this process."""
-    return [reason.strip().partition("\n")[0] for reason in torch._dynamo.utils.counters["graph_break"]]
+    reasons = [reason.strip().partition("\n")[0] for reason in torch._dynamo.utils.counters["graph_break"]]
+    return f"Dynamo broke the graph: {'; '.join(reasons)}" if reasons else ""
+
+
+def _is_eager_op(event: Any) -> bool:
+    above = event
+    while above := above.cpu_parent:
+        if above.name == _COMPILED_CODE or above.name.startswith("aten::"):
+            return False
+    return event.name.startswith("aten::") and event.name.removeprefix("aten::") not in _BOOKKEEPING
 
 
 def registered_compilers() -> list[str]:
@@ -104,7 +126,7 @@ class _Watched:
 
         def run(*inputs: Any) -> Any:
             self.ran = True
-            with torch.profiler.record_function(COMPILED_CODE), self._around:
+            with torch.profiler.record_function(_COMPILED_CODE), self._around:
                 return compiled(*inputs)
 
         return run
@@ -167,6 +189,14 @@ class TorchCompile(Backend):
         if isinstance(cause, self.refusals) and not isinstance(cause, Unsupported):
             cause = Unsupported(f"{type(cause).__name__}: {cause}")
         return Outcome(error=cause, stage="compile" if watched.error else "run")
+
+    def coverage(self, run: Callable[[], Any]) -> Coverage:
+        with profiler.profile() as profile:
+            run()
+        eager, breaks = tally(event.name for event in profile.function_events if _is_eager_op(event)), graph_breaks()
+        if eager:
+            return Coverage(False, ". ".join(filter(None, [f"these ops ran in eager: {eager}", breaks])))
+        return Coverage(True, breaks and f"every op was compiled, but {breaks}")
 
     def suspects(self, error: BaseException, pack: Sequence[Program]) -> set[int]:
         return blame_by_node(error, pack)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -12,12 +12,22 @@ import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import DataDependentOutputException
 
-from dtconform.conformance.backend import Backend, Outcome, Program, Promises, Runner, Unsupported, each_alone
+from dtconform.conformance.backend import (
+    Backend,
+    Coverage,
+    Outcome,
+    Program,
+    Promises,
+    Runner,
+    Unsupported,
+    each_alone,
+    tally,
+)
 from dtconform.conformance.backends.standalone import source_of
 from dtconform.conformance.torch_private import call_on_fakes
 from dtconform.opdb.case import Case
 
-FUSION_GROUP = "prim::oneDNNFusionGroup"
+_FUSION_GROUP = "prim::oneDNNFusionGroup"
 _REFUSAL = (
     r"[Tt]racing .* (is|are) not supported|not supported (in|by|for) (the )?(JIT )?trac|unsupported .* JIT tracer"
     r"|cannot be understood by the tracer"
@@ -101,4 +111,16 @@ class OneDnn(TorchScript):
         super().prepare()
 
     def _was_optimised(self) -> bool:
-        return FUSION_GROUP in str(torch.jit.last_executed_optimized_graph())
+        return _FUSION_GROUP in str(torch.jit.last_executed_optimized_graph())
+
+    def coverage(self, run: Callable[[], Any]) -> Coverage:
+        """What the fuser leaves to eager's kernels is its own choice."""
+        graph: Any = torch.jit.last_executed_optimized_graph()
+        if not (groups := graph.findAllNodes(_FUSION_GROUP)):
+            return Coverage(False, "oneDNN fused nothing")
+        fused, left = _ops(node for group in groups for node in group.g("Subgraph").nodes()), _ops(graph.nodes())
+        return Coverage(True, f"oneDNN fusion groups: {len(groups)}, with {fused}; left to eager: {left or 'nothing'}")
+
+
+def _ops(nodes: Iterable[Any]) -> str:
+    return tally(node.kind() for node in nodes if node.kind().startswith("aten::"))

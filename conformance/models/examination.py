@@ -28,7 +28,7 @@ from dtconform.conformance.models.rows import EAGER, Row, row_of
 from dtconform.conformance.models.tape import Step, Tape, Value
 from dtconform.conformance.packing import Packer
 from dtconform.conformance.transport import Parcel
-from dtconform.conformance.trial import REFERENCE_STAGE
+from dtconform.conformance.trial import REFERENCE_STAGE, excused_upstream
 from dtconform.conformance.verdict import Verdict, describe_error
 from dtconform.conformance.workers import warm
 from dtconform.reference.errors import OUR_FAULT, UsageError
@@ -111,8 +111,8 @@ class _Examiner:
         if not outputs:
             raise UsageError("the model returns no tensor")
 
-        graph = Graph(lowered, lowered.inputs, lowered.names)
-        whole = try_graph(self.load, graph, self.timeout, timed=True)
+        graph = Graph(lowered, lowered.inputs, lowered.names, lowered.own_code)
+        whole = try_graph(self.load, graph, self.timeout, measured=True)
         if whole.verdict.status == "not-run" and whole.verdict.stage != OUR_FAULT:
             raise UsageError(f"{whole.verdict.stage} cannot take the model to {self.name}: {whole.verdict.message}")
         rows = self._localise(graph, whole.verdict, ops, tape, list(map(tape.value_of, outputs)))
@@ -130,12 +130,12 @@ class _Examiner:
         rows = [row_of(self.name, op.op, op.call, v, op.operands, list(op.modules)) for op, v in verdicts.items()]
         culprits = [row for row, verdict in zip(rows, verdicts.values(), strict=True) if _explains(verdict, whole)]
         # Each try at a hang costs a whole time-out.
-        if whole.status == "mismatch" and whole.kind != "timeout" and not culprits:
-            upstream = self.load().upstream()
-            if upstream and try_graph(lambda: upstream, graph, self.timeout).verdict.same_fault(whole):
-                message = f"{upstream.name} changes the model before the back end sees it: {whole.message}"
-                whole = Verdict("not-run", message=message, stage=upstream.name)
-            elif found := Bisection(tape, graph.inputs, outputs, whole, self._judge).smallest():
+        unexplained = whole.status == "mismatch" and whole.kind != "timeout" and not culprits
+        if unexplained and (upstream := self.load().upstream()):
+            there = try_graph(lambda: upstream, graph, self.timeout).verdict
+            whole = excused_upstream(whole, upstream.name, there, "model")
+        if unexplained and whole.status == "mismatch":
+            if found := Bisection(tape, graph.inputs, outputs, whole, self._judge).smallest():
                 culprits = [self._subgraph_row(*found)]
                 rows += culprits
             else:

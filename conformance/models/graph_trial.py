@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from types import CodeType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from dtconform.conformance.backend import Backend, Outcome, Program, StageError
+from dtconform.conformance.backend import Backend, Coverage, Outcome, Program
 from dtconform.conformance.evidence import DrawEvidence
 from dtconform.conformance.expected import Expected
 from dtconform.conformance.isolation import Death, enter_stage, in_child
 from dtconform.conformance.judge import call_of, judge, judge_error, summarise
 from dtconform.conformance.memory import replicate
 from dtconform.conformance.models.blame import line_of
+from dtconform.conformance.models.coverage import coverage_of
 from dtconform.conformance.models.graph_values import Reference, consumes_randomness, judge_outputs
 from dtconform.conformance.models.readings import Function
 from dtconform.conformance.subjects import Subject
 from dtconform.conformance.torch_state import TorchState
 from dtconform.conformance.traced_evidence import TracedEvidence
-from dtconform.conformance.trial import REFERENCE_STAGE, verdict_of_death
+from dtconform.conformance.trial import REFERENCE_STAGE, outcome_of_error, verdict_of_death
 from dtconform.conformance.verdict import Verdict, describe_error
 from dtconform.opdb.draws import Draw
 from dtconform.reference.accuracy import Accuracy
@@ -61,6 +63,8 @@ class Graph(Subject):
     inputs: Sequence[Tensor]
     names: Sequence[str]
     """Of its outputs."""
+    own_code: Collection[CodeType] = ()
+    """What runs only where the graph is not compiled."""
 
     def function(self) -> Callable[..., Any]:
         return self.fn
@@ -81,9 +85,10 @@ class Tried:
     """Of one call."""
 
 
-def try_graph(load: Callable[[], Backend], graph: Graph, timeout: float, timed: bool = False) -> Tried:
+def try_graph(load: Callable[[], Backend], graph: Graph, timeout: float, measured: bool = False) -> Tried:
+    """Coverage and time are taken only if it is `measured`."""
     start = time.perf_counter()
-    result = in_child(lambda: _try(load(), graph, timed), timeout)
+    result = in_child(lambda: _try(load(), graph, measured), timeout)
     tried = Tried(verdict_of_death(result)) if isinstance(result, Death) else result
     tried.verdict.seconds = time.perf_counter() - start
     return tried
@@ -99,9 +104,7 @@ def seconds_of(call: Callable[..., Any], inputs: Sequence[Tensor]) -> float:
     return min(times)
 
 
-def _try(backend: Backend, graph: Graph, timed: bool) -> Tried:
-    from dtconform.conformance.models.coverage import coverage_of  # loads Dynamo, which the caller can do without
-
+def _try(backend: Backend, graph: Graph, measured: bool) -> Tried:
     enter_stage(REFERENCE_STAGE)
     settings, generator = TorchState(), torch.get_rng_state()
     expected = Expected.of(graph, next(graph.draws()), gradients=False)
@@ -133,8 +136,8 @@ def _try(backend: Backend, graph: Graph, timed: bool) -> Tried:
             # A later call may reuse their memory.
             outputs = [] if verdict.kind in _FATAL else [output.clone() for output in call_of(outcome, given)[0]]
         calls.append((verdict, outputs))
-    coverage = coverage_of(backend, partial(run, *replicate(graph.inputs)))
-    seconds = seconds_of(run, graph.inputs) if timed else None
+    coverage = coverage_of(backend, partial(run, *replicate(graph.inputs)), graph.own_code) if measured else Coverage()
+    seconds = seconds_of(run, graph.inputs) if measured else None
 
     enter_stage(REFERENCE_STAGE)
     settings.restore()
@@ -155,7 +158,7 @@ def _attempt(stage: str, work: Callable[[], Outcome]) -> Outcome:
         if not isinstance(outcome := work(), Outcome):
             raise TypeError("the runner must return one Outcome for each program")
     except Exception as error:
-        return error.outcome if isinstance(error, StageError) else Outcome(error=error, stage=stage)
+        return outcome_of_error(error, stage)
     return outcome
 
 

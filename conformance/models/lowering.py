@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from inspect import isfunction, unwrap
+from types import CodeType
 from typing import Any
 
 import torch
@@ -116,6 +118,12 @@ class Lowered:
     @property
     def names(self) -> list[str]:
         return [spell("output", path) for path in self._paths]
+
+    @property
+    def own_code(self) -> set[CodeType]:
+        """Of its modules. Decorators are left out, since a back end may use the same ones."""
+        forwards = [unwrap(type(module).forward) for module in self._model.modules()]
+        return {forward.__code__ for forward in forwards if isfunction(forward)}
 
     def _run(self, *tensors: Tensor) -> Any:
         for (table, name), tensor in zip(self._state, tensors[self._given :], strict=True):

@@ -6,12 +6,11 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from dtconform.conformance.rows import describe_verdict
+from dtconform.conformance.rows import describe_operands, describe_verdict
 from dtconform.conformance.verdict import Verdict
-from dtconform.opdb.case import typed_operand
 from dtconform.opdb.tensors import TensorSpec
 from dtconform.reports.model_results import LOWERING, module_name
-from dtconform.reports.schema import LIST_SEPARATOR, items, spell_shape
+from dtconform.reports.schema import LIST_SEPARATOR, items
 
 Row = dict[str, Any]
 
@@ -24,20 +23,14 @@ EAGER = "cpu"
 def row_of(
     backend: str, op: str, call: str, verdict: Verdict, specs: Sequence[TensorSpec] = (), modules: Sequence[str] = ()
 ) -> Row:
-    lists = {
-        "operands": [str(typed_operand(spec)) for spec in specs],
-        "layouts": [spec.layout for spec in specs],
-        "shapes": [spell_shape(spec.shape) for spec in specs],
-        "modules": list(map(module_name, modules)),
-    }
     return {
         **describe_verdict(verdict),
-        **{name: LIST_SEPARATOR.join(members) for name, members in lists.items()},
+        **describe_operands(specs),
         "case_id": _digest((call, specs, modules, verdict.stage == LOWERING)),
         "op": op,
         "backend": backend,
         "call": call,
-        "elements": sum(spec.size for spec in specs),
+        "modules": LIST_SEPARATOR.join(map(module_name, modules)),
     }
 
 
