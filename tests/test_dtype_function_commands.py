@@ -9,6 +9,8 @@ from helpers import ROOT
 
 import dtconform
 from dtconform.conformance.cli import main
+from dtconform.conformance.dtype_checker import target_runs
+from dtconform.conformance.workers import Workers
 
 MIXED = """
 def aten.neg|dtype(self_rank_dtype): return self_rank_dtype[1]
@@ -38,7 +40,8 @@ def command(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("target", "jobs"), [("mixed.py", 2), ("mixed", 1)])
-def test_a_sweep_goes_on_past_every_kind_of_bad_function(command, target, jobs):
+def test_a_sweep_goes_on_past_every_kind_of_bad_function(command, target, jobs, monkeypatch):
+    monkeypatch.setattr(target_runs, "Workers", lambda jobs: Workers(1))  # one worker takes both shares
     write("mixed.py", MIXED + "\n".join(f"def nowhere.op{n}|dtype(): pass" for n in range(40)))
     done = command("dtype-functions", target, "--out", "run", "--jobs", jobs)
     assert done.exit_code == 1

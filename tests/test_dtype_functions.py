@@ -2,6 +2,7 @@ import os
 import signal
 import time
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -180,6 +181,16 @@ def test_siding_with_either_half_of_pytorch_is_no_fault(odd):
     assert set(rows(like_meta, "int8")["symptom"]) == {"PyTorch disagrees with itself"}
     assert check_dtype_function(odd.two_minds, lambda x: torch.float64).ok
     assert not check_dtype_function(odd.two_minds, lambda x: torch.bool).ok
+
+
+def test_meta_kernels_and_custom_ops_run_without_dynamo():
+    """In the checker's children, that is. They would each import it."""
+
+    def function(x):
+        with patch.dict("sys.modules", {"torch._dynamo": None}):
+            return torch._disable_dynamo(lambda: x.dtype)()
+
+    assert check_plain(aten.clone, function).ok
 
 
 def test_an_op_without_a_valid_call_is_not_run_until_it_has_an_example(odd):

@@ -146,5 +146,17 @@ def overload_of(op: object) -> Overload:
 
 
 def load_meta_kernels() -> None:
-    """They import Dynamo on first use, which every forked child would otherwise do again."""
-    import torch._dynamo  # noqa: F401
+    """They import sympy on first use, which every forked child would otherwise do again."""
+    import torch.fx.experimental.symbolic_shapes  # noqa: F401
+
+
+def keep_dynamo_out() -> None:
+    """In a child that compiles nothing. Meta kernels and custom ops take a second to import Dynamo and switch it off.
+
+    Their wrapper first looks for an earlier result of that on the function, and now finds the function itself.
+    """
+
+    def look_up(owner: Any, name: str, *default: Any) -> Any:
+        return owner if name == "__dynamo_disable" else getattr(owner, name, *default)
+
+    vars(torch._compile)["getattr"] = look_up

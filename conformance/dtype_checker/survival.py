@@ -18,6 +18,7 @@ import torch
 
 from dtconform.conformance.dtype_checker.answers import Answer, Reply
 from dtconform.conformance.dtype_checker.calls import Call
+from dtconform.conformance.dtype_checker.overloads import keep_dynamo_out
 from dtconform.conformance.isolation import Death, in_child
 from dtconform.reference.errors import OUR_FAULT
 
@@ -60,6 +61,7 @@ def _write(series: Sequence[Series[Any]], earlier: Sequence[Sequence[Any]], log:
     signal.setitimer(signal.ITIMER_REAL, timeout)
     torch.set_num_threads(1)  # a fork has none of the parent's pool
     gc.freeze()  # or each collection would copy the parent's pages
+    keep_dynamo_out()
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
     for continuation, done in zip(series, earlier, strict=True):
