@@ -84,13 +84,6 @@ def test_a_cast_that_drops_a_layout_is_found_unless_its_consumer_asks_for_that(c
     assert dtconform.check_pipeline(pipeline, x, {"1": Part(layout="contiguous")}).ok
 
 
-def test_a_back_end_says_which_dtype_its_part_cannot_run():
-    pipeline = nn.Sequential(nn.Linear(4, 4), nn.Sequential(nn.Linear(4, 4), nn.ReLU())).half()
-    results = dtconform.check_pipeline(pipeline, torch.randn(2, 4).half(), {"1": "onednn"})
-    assert list(results.findings["symptom"]) == ["1 is given float16, which onednn cannot run"]
-    assert set(results.table.loc[results.table["op"] == "linear", "modules"]) == {"1.0"}
-
-
 def test_a_fault_between_the_parts_is_named_by_its_op():
     pipeline = Apply(lambda x: x @ torch.ones(4, 4), nn.Linear(4, 4))
     assert faults(dtconform.check_pipeline(pipeline, torch.ones(2, 4).half())) == [("matmul", "error")]

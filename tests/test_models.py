@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import pytest
 import torch
 import torch.nn.functional as F
+from click.testing import CliRunner
 from planted_in_models import Fault
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import dtconform
-from dtconform.conformance.models import api
+from dtconform.conformance.cli import main
+from dtconform.conformance.models import api, pipelines
 from dtconform.conformance.workers import Workers
 
 
@@ -21,7 +23,8 @@ from dtconform.conformance.workers import Workers
 def one_worker():
     """Starting a worker costs more than any of these checks."""
     with Workers(1) as workers, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(api, "Workers", lambda *arguments: nullcontext(workers))
+        for module in (api, pipelines):
+            patch.setattr(module, "Workers", lambda *arguments: nullcontext(workers))
         yield
 
 
@@ -39,6 +42,18 @@ class Wrapped(nn.Module):
 
     def forward(self, *args, **kwargs):
         return self.fn(self, *args, **kwargs)
+
+
+class Counting(nn.Module):
+    """With state that is no buffer."""
+
+    def __init__(self, fn):
+        super().__init__()
+        self.fn, self.calls = fn, 0
+
+    def forward(self, x):
+        self.calls += 1
+        return self.fn(x, self.calls)
 
 
 def mlp():
@@ -110,10 +125,16 @@ def test_onednn_shows_what_it_fused_and_does_not_pass_what_it_left():
     assert not unfused.ok and row(unfused)["status"] == "fallback" and unfused.findings.empty
 
 
+def test_a_back_end_says_which_dtype_a_part_of_a_pipeline_cannot_run():
+    pipeline = nn.Sequential(nn.Linear(4, 4), nn.Sequential(nn.Linear(4, 4), nn.ReLU())).half()
+    results = dtconform.check_pipeline(pipeline, torch.randn(2, 4).half(), {"1": "onednn"})
+    assert list(results.findings["symptom"]) == ["1 is given float16, which onednn cannot run"]
+    assert set(results.table.loc[results.table["op"] == "linear", "modules"]) == {"1.0"}
+
+
 def test_a_model_that_the_back_end_declines_is_not_ok_even_when_it_is_loaded_again(tmp_path):
-    results = dtconform.check_model(
-        cnn(), torch.randn(2, 3, 8, 8), backend="onnxruntime", precision="float64", out=tmp_path / "run"
-    )
+    model, x = nn.Sequential(nn.Conv2d(1, 1, 1), nn.Flatten()), torch.randn(1, 1, 2, 2)
+    results = dtconform.check_model(model, x, backend="onnxruntime", precision="float64", out=tmp_path / "run")
     assert (row(results)["status"], row(results, "conv2d")["status"]) == ("unsupported", "unsupported")
     assert "pass" in set(results.table["status"]) and not results.ok and not dtconform.load(results.path).ok
 
@@ -176,9 +197,64 @@ def test_a_parametrized_module_in_a_transformer_layer_with_padding():
     assert results.ok and row(results, "scaled_dot_product_attention")["modules"] == "self_attn"
 
 
-def test_random_outputs_are_inconclusive():
-    noisy = Wrapped(lambda self, x: F.dropout(x, 0.5, training=True))
-    assert row(dtconform.check_model(noisy, torch.randn(64), backend="eager"))["status"] == "inconclusive"
+@pytest.mark.parametrize(
+    "model", [Wrapped(lambda self, x: F.dropout(x, 0.5, training=True)), Counting(torch.mul)], ids=["random", "state"]
+)
+def test_outputs_that_eager_does_not_repeat_are_inconclusive(model):
+    assert row(dtconform.check_model(model, torch.randn(64), backend="cpu"))["status"] == "inconclusive"
+
+
+def test_the_models_own_hooks_survive_and_belong_to_their_module():
+    model = nn.Sequential(nn.Identity())
+    # Under every number that the worker might give a hook of its own.
+    model[0]._forward_pre_hooks.update(dict.fromkeys(range(4), lambda module, args: args[0].cos()))
+    model._forward_pre_hooks[0] = lambda module, args: args[0].sin()
+    results = dtconform.check_model(model, torch.randn(4), backend="cpu")
+    assert row(results, "sin")["status"] == "pass" and row(results, "cos")["modules"] == "0"
+
+
+class Switching(nn.Module):
+    def train(self, mode=True):
+        self.fn = torch.sin if mode else torch.cos
+        return super().train(mode)
+
+    def forward(self, x):
+        return self.fn(x)
+
+
+@torch.inference_mode()
+def written_to(self, x):
+    y = x * 2
+    y[0] = 1
+    return y
+
+
+def with_a_sparse_buffer():
+    model = Wrapped(lambda self, x: torch.sparse.mm(self.edges, x).relu())
+    model.register_buffer("edges", torch.eye(4).to_sparse())
+    return model
+
+
+@pytest.mark.parametrize(
+    ("model", "ops"),
+    [
+        (Switching().train(), {"cos"}),
+        (Wrapped(written_to), {"mul", "index_put"}),
+        (with_a_sparse_buffer(), {"relu"}),
+        (Wrapped(lambda self, x: torch.vmap(torch.func.grad(lambda y: y.sin().sum()))(x).relu()), {"relu"}),
+        (Wrapped(lambda self, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))), {"sum", "gt"}),
+    ],
+    ids=["eval", "inference mode", "sparse", "vmap", "cond"],
+)
+def test_torchs_less_usual_features(model, ops):
+    results = dtconform.check_model(model, torch.randn(4, 4), backend="cpu", precision="bf16")
+    assert results.ok and set(results.table["op"]) == {"model", *ops}, results.explain()
+
+
+def test_a_model_that_is_compiled_already_is_judged_against_eager():
+    model = torch.compile(nn.Linear(4, 4), backend=lambda graph, examples: lambda *xs: [graph(*xs)[0] + 1])
+    assert row(dtconform.check_model(model, torch.randn(4), backend="eager"))["status"] == "pass"
+    assert row(dtconform.check_model(model, torch.randn(4), backend="torchscript"))["status"] == "unsupported"
 
 
 @pytest.mark.parametrize("target", [F.gelu, torch.ops.aten.gelu.default], ids=["dynamo", "aten"])
@@ -247,10 +323,11 @@ def test_an_exported_program_keeps_its_module_paths():
     assert blamed(results) == [("gelu", "value", "net.1; net.3")]
 
 
-def test_the_command(cli, tmp_path):
+def test_the_command(tmp_path):
     torch.export.save(exported(), tmp_path / "model.pt2")
-    done = cli("model", "model.pt2", "--backend", "torchscript", "--precision", "bf16", "--output-precision", "half")
-    assert done.returncode == 0 and "The model on torchscript: pass" in done.stdout, done.stderr
+    options = ["--backend", "torchscript", "--precision", "bf16", "--output-precision", "half"]
+    done = CliRunner().invoke(main, ["model", str(tmp_path / "model.pt2"), *options], catch_exceptions=False)
+    assert done.exit_code == 0 and "The model on torchscript: pass" in done.output, done.output
 
 
 @pytest.mark.parametrize(
@@ -265,6 +342,8 @@ def test_the_command(cli, tmp_path):
             r"torch.export cannot take the model .*data-dependent.* at test_models.py",
         ),
         (Wrapped(lambda self, x: None), torch.ones(2), {}, "returns no tensor"),
+        (nn.LazyLinear(2), torch.ones(2), {}, "run it once first"),
+        (Counting(torch.Tensor.repeat), torch.ones(1), {}, "other shapes on each run"),
         (mlp(), None, {}, "needs inputs"),
         (torch.sin, torch.ones(2), {}, "must be a torch.nn.Module"),
         (__file__, None, {}, "not an archive"),

@@ -30,7 +30,7 @@ from dtconform.opdb.case import Case
 _FUSION_GROUP = "prim::oneDNNFusionGroup"
 _REFUSAL = (
     r"[Tt]racing .* (is|are) not supported|not supported (in|by|for) (the )?(JIT )?trac|unsupported .* JIT tracer"
-    r"|cannot be understood by the tracer"
+    r"|cannot be understood by the tracer|trace a dynamo-optimized function"
 )
 
 

@@ -96,7 +96,10 @@ def _sendable(model: Any, call: Call) -> torch.nn.Module | Saved:
         raise UsageError(f"the model must be {wanted}, not {type(model).__name__}")
     if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
         raise UsageError("the model is or holds a TorchScript module, whose ops cannot be seen; give the original")
-    if any(tensor.is_meta for tensor in (*model.parameters(), *model.buffers())):
+    weights = *model.parameters(), *model.buffers()
+    if any(map(torch.nn.parameter.is_lazy, weights)):
+        raise UsageError("the model has lazy modules with no weights yet; run it once first")
+    if any(tensor.is_meta for tensor in weights):
         raise UsageError("the model has weights on the meta device, which hold no values")
     if not any(call):
         raise UsageError("a module needs inputs: a tensor, a tuple or list of arguments, or a dict of keywords")

@@ -24,7 +24,7 @@ def line_of(error: BaseException) -> str:
     return f", at {Path(frames[-1].filename).name}:{frames[-1].lineno}" + f": {frames[-1].line}" * bool(frames[-1].line)
 
 
-def failure_in_eager(error: Exception, tape: Tape, runs_wider: bool) -> Row:
+def failure_in_eager(error: BaseException, tape: Tape, runs_wider: bool) -> Row:
     """A model that runs at a higher precision has a fault of lowering. Otherwise the inputs are to blame."""
     why = describe_error(error) + line_of(error)
     step, specs = (tape.failed[0], list(map(spec_of, tape.failed[1]))) if tape.failed else (None, [])

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.utils.hooks import RemovableHandle
 
-from dtconform.conformance.backend import Backend
+from dtconform.conformance.backend import Backend, Outcome
 from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.isolation import Death, enter_stage, in_child
 from dtconform.conformance.memory import replicate
@@ -27,6 +28,7 @@ from dtconform.conformance.models.replay import describe
 from dtconform.conformance.models.rows import EAGER, Row, row_of
 from dtconform.conformance.models.tape import Step, Tape, Value
 from dtconform.conformance.packing import Packer
+from dtconform.conformance.torch_private import without_compiling
 from dtconform.conformance.transport import Parcel
 from dtconform.conformance.trial import REFERENCE_STAGE, excused_upstream
 from dtconform.conformance.verdict import Verdict, describe_error
@@ -57,6 +59,8 @@ def examine(ref: BackendRef, parcel: Parcel, recipe: Recipe, timeout: float) -> 
 
 
 def _opened(parcel: Parcel) -> tuple[torch.nn.Module, Call]:
+    # Hooks are numbered by each process, so a new one would take the place of one that came with the model.
+    RemovableHandle.next_id += 2**32
     try:
         model, call = parcel.open()
     except Exception as error:
@@ -76,15 +80,14 @@ def _float32_seconds(model: torch.nn.Module, call: Call) -> float | None:
     return None
 
 
-def _recorded(lowered: Lowered) -> tuple[Tape, list[HarvestedOp], Sequence[torch.Tensor] | Exception]:
+def _recorded(lowered: Lowered) -> tuple[Tape, list[HarvestedOp], Sequence[torch.Tensor] | BaseException]:
     """One run in eager, with its outputs or its error."""
     harvest, inputs = Harvest(), replicate(lowered.inputs)
     with lowered.locating() as locate, Tape(inputs, locate, [harvest, lowered.overflows]) as tape:
-        try:
-            outputs = lowered(*inputs)
-        except Exception as error:
-            return tape, [], error
-    return tape, harvest.ops, outputs
+        ran = Outcome.of(lowered, *inputs)
+    if ran.error and not Outcome.of(lowered, *replicate(lowered.inputs)).error:
+        raise UsageError(f"the model runs, but not while its ops are recorded: {describe_error(ran.error)}")
+    return tape, harvest.ops, ran.error or ran.outputs
 
 
 @dataclass
@@ -99,14 +102,15 @@ class _Examiner:
         # Tracers take the slow path, whose padded positions hold other values.
         torch.backends.mha.set_fastpath_enabled(False)
         model, call = _opened(parcel)
-        # In a fork, which has a copy of the model for nothing.
-        baseline = in_child(lambda: _float32_seconds(model, call), self.timeout)
-        lowered = Lowered(model, call, recipe)
-        with lowered.watching_buffers():
-            tape, ops, outputs = _recorded(lowered)
-        if isinstance(outputs, tuple) and len(lowered.inputs) > len(tape.inputs):
-            tape, ops, outputs = _recorded(lowered)
-        if isinstance(outputs, Exception):
+        with without_compiling():
+            # In a fork, which has a copy of the model for nothing.
+            baseline = in_child(lambda: _float32_seconds(model, call), self.timeout)
+            lowered = Lowered(model, call, recipe)
+            with lowered.watching_buffers():
+                tape, ops, outputs = _recorded(lowered)
+            if isinstance(outputs, tuple) and len(lowered.inputs) > len(tape.inputs):
+                tape, ops, outputs = _recorded(lowered)
+        if isinstance(outputs, BaseException):
             return Examination([failure_in_eager(outputs, tape, runs_wider=isinstance(baseline, float))])
         if not outputs:
             raise UsageError("the model returns no tensor")
@@ -188,7 +192,8 @@ def _explains(op: Verdict, model: Verdict) -> bool:
 def _unlowered(parcel: Parcel, lowered: Lowered) -> Sequence[torch.Tensor]:
     """The outputs in float64, from weights and inputs that no cast has spoilt."""
     model, call = _opened(parcel)
-    with suppress(Exception):
-        original = Lowered(model, call, Recipe(torch.float32))
-        return in_float64(original, original.inputs)
-    return in_float64(lowered, lowered.inputs)
+    with without_compiling():
+        with suppress(Exception):
+            original = Lowered(model, call, Recipe(torch.float32))
+            return in_float64(original, original.inputs)
+        return in_float64(lowered, lowered.inputs)

@@ -9,7 +9,6 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from dtconform.conformance.backend import Backend, Coverage, Outcome, Program
@@ -20,9 +19,10 @@ from dtconform.conformance.judge import call_of, judge, judge_error, summarise
 from dtconform.conformance.memory import replicate
 from dtconform.conformance.models.blame import line_of
 from dtconform.conformance.models.coverage import coverage_of
-from dtconform.conformance.models.graph_values import Reference, consumes_randomness, judge_outputs
+from dtconform.conformance.models.graph_values import Reference, judge_outputs
 from dtconform.conformance.models.readings import Function
 from dtconform.conformance.subjects import Subject
+from dtconform.conformance.torch_private import without_compiling
 from dtconform.conformance.torch_state import TorchState
 from dtconform.conformance.traced_evidence import TracedEvidence
 from dtconform.conformance.trial import REFERENCE_STAGE, outcome_of_error, verdict_of_death
@@ -43,6 +43,9 @@ class _ValuesLeftOpen(TracedEvidence):
         return self.eager
 
     def other_wides(self, of_eager: bool) -> Iterator[Any]:
+        return iter(())
+
+    def deviations(self, step: float | None) -> Iterator[Any]:
         return iter(())
 
     other_answers = ()
@@ -106,12 +109,14 @@ def seconds_of(call: Callable[..., Any], inputs: Sequence[Tensor]) -> float:
 
 def _try(backend: Backend, graph: Graph, measured: bool) -> Tried:
     enter_stage(REFERENCE_STAGE)
-    settings, generator = TorchState(), torch.get_rng_state()
-    expected = Expected.of(graph, next(graph.draws()), gradients=False)
-    if expected.error:
-        message = f"eager fails: {describe_error(expected.error)}"
-        return Tried(Verdict("not-run", message=message, stage=REFERENCE_STAGE))
-    reference = Reference(graph.fn, graph.inputs, expected.results[: expected.outputs], consumes_randomness(generator))
+    settings = TorchState()
+    with without_compiling():
+        expected = Expected.of(graph, next(graph.draws()), gradients=False)
+        if expected.error:
+            return _no_reference(f"eager fails: {describe_error(expected.error)}")
+        reference = Reference(graph.fn, graph.inputs, expected.results[: expected.outputs])
+    if not reference.keeps_shapes:
+        return _no_reference("its outputs have other shapes on each run")
     enter_stage("compile")
     program = Program(graph.fn, replicate(graph.inputs))
     # On dense copies of these inputs, a model that reads strides would mean something else.
@@ -141,8 +146,9 @@ def _try(backend: Backend, graph: Graph, measured: bool) -> Tried:
 
     enter_stage(REFERENCE_STAGE)
     settings.restore()
-    # The last call runs the final code, so it speaks for equals.
-    verdict = min((_with_values(*call, graph, reference) for call in reversed(calls)), key=lambda v: v.rank)
+    with without_compiling():
+        # The last call runs the final code, so it speaks for equals.
+        verdict = min((_with_values(*call, graph, reference) for call in reversed(calls)), key=lambda v: v.rank)
     if verdict.status != "mismatch":
         verdict.expected = verdict.actual = summarise(reference.eager)
         if not coverage.whole and verdict.status != "fallback":
@@ -151,6 +157,10 @@ def _try(backend: Backend, graph: Graph, measured: bool) -> Tried:
             )
     verdict.message = "; ".join(filter(None, [verdict.message, coverage.note]))
     return Tried(verdict, coverage.note, seconds)
+
+
+def _no_reference(why: str) -> Tried:
+    return Tried(Verdict("not-run", message=why, stage=REFERENCE_STAGE))
 
 
 def _attempt(stage: str, work: Callable[[], Outcome]) -> Outcome:

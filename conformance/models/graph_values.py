@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from dtconform.conformance.memory import replicate
@@ -36,10 +35,12 @@ class Loss(NamedTuple):
 
 
 class Reference:
-    """What a function should give on these inputs. Each run is made when it is first needed."""
+    """What a function should give on these inputs. Runs beside eager's are made when they are first needed."""
 
-    def __init__(self, fn: Function, inputs: Sequence[Tensor], eager: Sequence[Tensor], random: bool) -> None:
-        self._fn, self._inputs, self.eager, self._random = fn, inputs, eager, random
+    def __init__(self, fn: Function, inputs: Sequence[Tensor], eager: Sequence[Tensor]) -> None:
+        self._fn, self._inputs, self.eager = fn, inputs, eager
+        # Now, since a back end that spoils the weights would later make the model look random.
+        self._again = fn(*replicate(inputs))
         self._probes: dict[int, Sequence[Tensor] | None] = {}
 
     @cached_property
@@ -54,15 +55,13 @@ class Reference:
     def _fits(self, results: Sequence[Tensor]) -> bool:
         return [result.shape for result in results] == [result.shape for result in self.eager]
 
-    @cached_property
-    def _again(self) -> Sequence[Tensor]:
-        return self._fn(*replicate(self._inputs))
+    @property
+    def keeps_shapes(self) -> bool:
+        return self._fits(self._again)
 
-    def is_random(self, index: int) -> bool:
-        if not self._random:
-            return False
-        runs = self.eager, self._again
-        return not (self._fits(self._again) and equal(*(to_array(run[index]) for run in runs)).all())
+    def varies(self, index: int) -> bool:
+        """Whether it is random, or depends on state other than buffers."""
+        return not equal(to_array(self.eager[index]), to_array(self._again[index])).all()
 
     def rivals(self, index: int) -> Iterator[Tensor]:
         """Results that are right: eager's, and then the probes'."""
@@ -88,8 +87,8 @@ def judge_outputs(outputs: Sequence[Tensor], names: Sequence[str], reference: Re
 @np.errstate(all="ignore")
 def _judge_output(output: Tensor, name: str, index: int, reference: Reference) -> Verdict:
     dtype, actual, eager = our_dtype(output.dtype), to_array(output), to_array(reference.eager[index])
-    if reference.is_random(index):
-        return Verdict("inconclusive", message=f"{name} is random")
+    if reference.varies(index):
+        return Verdict("inconclusive", message=f"{name} differs between two runs in eager")
     if (as_eager := equal(actual, eager)).all():
         return Verdict("pass", message=f"{name} equals eager's")
     if isinstance(reference.wide, str):
@@ -123,8 +122,3 @@ def _judge_output(output: Tensor, name: str, index: int, reference: Reference) -
     if allowed.rms > size or 2 * (~compared & ~as_eager).sum() >= compared.size:
         return Verdict("inconclusive", message=f"eager loses too much at this precision: {message}")
     return Verdict("pass", message=message)
-
-
-def consumes_randomness(state: Tensor) -> bool:
-    """Since the generator was in this state."""
-    return not torch.equal(state, torch.get_rng_state())

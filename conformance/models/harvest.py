@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from dtconform.conformance.models.replay import describe, function_of, results_of
-from dtconform.conformance.models.tape import Step
+from dtconform.conformance.models.tape import Step, holds_floats
 from dtconform.conformance.subjects import Subject
 from dtconform.opdb.draws import Draw
 from dtconform.opdb.tensors import TensorSpec
@@ -60,7 +60,7 @@ class HarvestedOp(Subject):
 
 
 def _peak(tensors: Sequence[Tensor]) -> float:
-    floats = [tensor for tensor in tensors if tensor.is_floating_point() and tensor.numel() and tensor.itemsize > 1]
+    floats = filter(holds_floats, tensors)
     return max((abs(float(end)) for tensor in floats for end in torch.aminmax(tensor)), default=0.0)
 
 
@@ -71,6 +71,8 @@ class Harvest:
         self._ops: dict[object, HarvestedOp] = {}
 
     def __call__(self, step: Step, operands: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+        if any(map(callable, step.args)):  # such as `cond`, whose branches the value rule cannot enter
+            return
         specs = tuple(map(spec_of, operands))
         call = describe(step, specs)
         key = step.callee, call, specs

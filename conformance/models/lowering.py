@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from inspect import isfunction, unwrap
 from types import CodeType
@@ -18,7 +18,7 @@ from dtconform.conformance.memory import changed, replicate
 from dtconform.conformance.models import exported
 from dtconform.conformance.models.nested import Arguments, Call, Path, follow, named_arguments, spell, tensors_in
 from dtconform.conformance.models.overflow import Overflows
-from dtconform.conformance.models.tape import Locator, module_paths
+from dtconform.conformance.models.tape import Locator, is_plain, module_paths
 from dtconform.conformance.torch_private import buffer_table
 from dtconform.opdb.tensors import torch_dtype
 from dtconform.reference import dtypes as dt
@@ -76,8 +76,10 @@ class Lowered:
         model.requires_grad_(False).cpu()
         if self._exported:
             exported.retype(self._exported, None if self._autocast else dtype)
+        with suppress(NotImplementedError):  # an exported module refuses
+            model.eval()
         for module in model.modules():
-            module.training = False  # an exported module refuses `eval`
+            module.training = False
         if dtype is None:
             return tensors
         names = {tensor.data_ptr(): name for name, tensor in named_arguments(call)}
@@ -104,7 +106,8 @@ class Lowered:
     def watching_buffers(self) -> Iterator[None]:
         """Around a first run. Buffers that it changes become further inputs, so that all runs start from one state."""
         tables = [buffer_table(module) for module in self._model.modules()]
-        slots = [(table, name) for table in tables for name, buffer in table.items() if buffer is not None]
+        slots = [(table, name) for table in tables for name in table if table[name] is not None]
+        slots = [(table, name) for table, name in slots if is_plain(table[name])]
         originals = [table[name] for table, name in slots]
         before = replicate(originals)
         yield

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -78,8 +77,7 @@ class Arguments:
     def __init__(self, call: Call) -> None:
         while kinds := {type(leaf) for leaf in tree_leaves(call) if _holds_tensors(leaf)}:
             for kind in kinds:
-                with suppress(ValueError):  # it is registered already
-                    torch.export.register_dataclass(kind)
+                torch.export.register_dataclass(kind)
         leaves, self._structure = tree_flatten(call)
         self._places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, Tensor)]
         self._others = [None if isinstance(leaf, Tensor) else leaf for leaf in leaves]

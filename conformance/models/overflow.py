@@ -14,7 +14,7 @@ from dtconform.conformance.judge import name_of
 from dtconform.conformance.models.harvest import spec_of
 from dtconform.conformance.models.readings import in_float64
 from dtconform.conformance.models.replay import describe, function_of, results_of
-from dtconform.conformance.models.tape import Step
+from dtconform.conformance.models.tape import Step, holds_floats
 from dtconform.conformance.verdict import Verdict
 from dtconform.reports.model_results import LOWERING
 from dtconform.reports.text import plural
@@ -33,9 +33,7 @@ class Overflow:
 
 
 def _finite(tensor: Tensor) -> bool:
-    if not (tensor.is_floating_point() and tensor.numel() and tensor.itemsize > 1):
-        return True
-    return all(math.isfinite(end) for end in torch.aminmax(tensor))
+    return not holds_floats(tensor) or all(math.isfinite(end) for end in torch.aminmax(tensor))
 
 
 class Overflows:

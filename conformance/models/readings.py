@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from dtconform.conformance.memory import replicate, shares_memory
-from dtconform.conformance.models.tape import tensors_among
+from dtconform.conformance.models.tape import holds_floats, is_plain, tensors_among
 from dtconform.conformance.torch_private import tree_map_only
 from dtconform.opdb.tensors import default_dtype, our_dtype
 from dtconform.reference.accuracy import allowed_ulps
@@ -62,13 +62,13 @@ class _Jitter(TorchFunctionMode):
             args, kwargs = tree_map_only(torch.nn.Parameter, lambda weight: self._moved(weight, 1), (args, kwargs))
         result, operands = func(*args, **kwargs or {}), tensors_among((args, kwargs))
         for tensor in tensors_among(result):
-            if tensor.layout is torch.strided and not any(shares_memory(tensor, o, False) for o in operands):
+            if holds_floats(tensor) and not any(shares_memory(tensor, o, False) for o in operands if is_plain(o)):
                 tensor.copy_(self._moved(tensor, allowed_ulps(our_dtype(tensor.dtype))))
         return result
 
     def _moved(self, tensor: Tensor, roundoffs: int) -> Tensor:
         # Masks, counts and positions are exact on any compiler.
-        if not tensor.is_floating_point() or tensor.itemsize == 1 or torch.equal(tensor, tensor.round()):
+        if not holds_floats(tensor) or torch.equal(tensor, tensor.round()):
             return tensor
         step = roundoffs * our_dtype(tensor.dtype).unit_roundoff
         factors = torch.empty_like(tensor, dtype=torch.promote_types(tensor.dtype, torch.float32))

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -59,6 +60,9 @@ Locator = Callable[[Any], str]
 def module_paths(model: torch.nn.Module) -> Iterator[Locator]:
     stack = [""]
 
+    def enter(path: str, *_: Any) -> None:
+        stack.append(path)
+
     def leave(*_: Any) -> None:
         stack.pop()
 
@@ -66,9 +70,20 @@ def module_paths(model: torch.nn.Module) -> Iterator[Locator]:
         for path, module in model.named_modules():
             if isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
                 continue
-            hooks.enter_context(module.register_forward_pre_hook(lambda *_, path=path: stack.append(path)))
+            # Before the module's own hooks, which may compute its weights.
+            hooks.enter_context(module.register_forward_pre_hook(partial(enter, path), prepend=True))
             hooks.enter_context(module.register_forward_hook(leave, always_call=True))
         yield lambda func: stack[-1]
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether it is a block of memory, which a sparse tensor or one inside `vmap` or `grad` is not."""
+    return tensor.layout is torch.strided and not tensor.is_nested and torch.func.debug_unwrap(tensor) is tensor
+
+
+def holds_floats(tensor: Tensor) -> bool:
+    """Whether it is plain and has any, of 16 bits or more. Few ops take narrower ones."""
+    return is_plain(tensor) and tensor.is_floating_point() and tensor.itemsize > 1 and tensor.numel() > 0
 
 
 def tensors_among(nest: Any) -> list[Tensor]:
@@ -109,7 +124,7 @@ class Tape(TorchFunctionMode):
             with self:
                 return torch.overrides.redispatch_function(func, types, args, kwargs)
         callee, tensors = Callee.of(func, sys._getframe(1)), tensors_among((args, kwargs))
-        if self._paused or not all(tensor.layout is torch.strided and not tensor.is_nested for tensor in tensors):
+        if self._paused or not all(map(is_plain, tensors)):
             return func(*args, **kwargs)
         operands = list(map(self.value_of, tensors))
         written_args, written_kwargs = tree_map_only(Tensor, self.value_of, (args, kwargs))
@@ -123,8 +138,9 @@ class Tape(TorchFunctionMode):
         self.failed = None
 
         changed = [tensor for tensor, count in zip(tensors, counts, strict=True) if write_count(tensor) != count]
+        changed = tensors if callee.name == "setitem" else changed  # inference mode counts no writes
         members = list(result) if isinstance(result, list | tuple) else changed[:1] if result is None else [result]
-        if results := [member for member in members if isinstance(member, Tensor) and member.layout is torch.strided]:
+        if results := [member for member in members if isinstance(member, Tensor) and is_plain(member)]:
             step.returns = "sequence" if isinstance(result, list | tuple) else "nothing" if result is None else "tensor"
             step.results = [self._new(member) if isinstance(member, Tensor) else None for member in members]
             self.steps.append(step)
