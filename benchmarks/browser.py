@@ -9,8 +9,7 @@ from playwright.sync_api import sync_playwright
 @contextmanager
 def chromium():
     """A browser context, whose pages may read the clipboard."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
+    if not (program := shutil.which("chromium")):
         raise RuntimeError("Chromium is not on PATH; on Debian, `apt-get install chromium`")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])

@@ -17,8 +17,7 @@ from socket import gethostname
 from typing import Any, TypeVar
 
 import cloudpickle
-from distributed import Client, KilledWorker
-from distributed.client import FutureCancelledError
+from distributed import Client
 
 from dtconform.conformance.workers import Workers
 from dtconform.reference.errors import UsageError
@@ -61,8 +60,11 @@ class ClusterWorkers(Workers):
         task = cloudpickle.dumps((function, arguments))
         try:
             return pickle.loads(self._client.submit(_hand_on, self._team, task, pure=False).result())
-        except (KilledWorker, FutureCancelledError, OSError) as error:
-            raise UsageError(f"the Dask cluster failed: {error}") from None
+        except UsageError:
+            raise
+        # Dask's have no common base: a lost scheduler, a task that kills its workers, a machine that lacks a module.
+        except Exception as error:
+            raise UsageError(f"the Dask cluster failed: {type(error).__name__}: {error}") from error
 
     def close(self, kill: bool = False) -> None:
         if self._client.status == "running":

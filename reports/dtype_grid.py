@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from dtconform.reference import dtypes as dt
+from dtconform.reports.dtype_terms import SCALARS
 
-DTYPE_ORDER = [dtype.name for dtype in dt.ALL] + [f"Python {kind}" for kind in ("bool", "int", "float", "complex")]
+DTYPE_ORDER = [*(dtype.name for dtype in dt.ALL), *reversed(SCALARS)]
 _SHORT = {
     "Python complex": "cplx",
     "Python ": "",

@@ -14,7 +14,6 @@ from dtconform.reports.history import history_of, name_of, one_run
 from dtconform.reports.merging import join
 from dtconform.reports.rendering import render
 from dtconform.reports.runs import Runs
-from dtconform.reports.schema import JUDGED
 from dtconform.reports.shortfalls import backends_in, shortfalls
 from dtconform.reports.site import write_site
 from dtconform.reports.trend import look_back
@@ -48,8 +47,7 @@ class Report:
     @cached_property
     def not_run(self) -> dict[str, str]:
         """The back ends that judged nothing, each with the reason."""
-        idle = self.counts.index[self.counts[list(JUDGED)].sum(axis="columns") == 0]
-        return views.commonest_outcomes(self.results.table, list(idle))
+        return views.commonest_outcomes(self.results.table, views.unjudged(self.counts))
 
     @cached_property
     def heat_map(self) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from dtconform.reference.errors import OUR_FAULT
 from dtconform.reports import text, views
 from dtconform.reports.findings import group_findings
 from dtconform.reports.rendering import render
-from dtconform.reports.schema import JUDGED, findings_frame
+from dtconform.reports.schema import findings_frame
 from dtconform.reports.shortfalls import selection_in, shortfalls
 
 
@@ -61,8 +61,7 @@ class Results:
     @property
     def unjudged(self) -> list[str]:
         """The back ends that ran no case at all."""
-        counts = self.counts
-        return list(counts.index[counts[list(JUDGED)].sum(axis="columns") == 0])
+        return views.unjudged(self.counts)
 
     @property
     def ok(self) -> bool:

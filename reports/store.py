@@ -35,10 +35,10 @@ def reserved(folder: Path | None, resume: bool = False) -> Iterator[None]:
         yield
         return
     is_new = not folder.exists()
-    lock = FileLock(folder / _LOCK, blocking=False)
+    lock = FileLock(folder / _LOCK)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        lock.acquire(blocking=False)
     except Timeout:
         raise UsageError(f"another run is writing to {folder}") from None
     except OSError as error:
@@ -74,18 +74,20 @@ def runs_in(folder: Path, besides: Path | None = None) -> list[Path]:
 
 
 def save(results: Results, folder: Path) -> Results:
-    """The journal goes once the run is whole."""
+    """A failed write leaves the folder as it was. The journal goes once the run is whole."""
+    drafts = {name: folder / f"{_DRAFT}.{name}" for name in (RESULTS, FINDINGS, INFO)}
     try:
+        results.table.to_parquet(drafts[RESULTS], index=False)
+        results.findings.to_parquet(drafts[FINDINGS], index=False)
+        drafts[INFO].write_text(json.dumps(results.info, indent=2) + "\n", encoding="utf-8")
         # A folder with this file holds tables that belong to it.
         (folder / INFO).unlink(missing_ok=True)
-        results.table.to_parquet(folder / RESULTS, index=False)
-        results.findings.to_parquet(folder / FINDINGS, index=False)
-        (folder / _DRAFT).write_text(json.dumps(results.info, indent=2) + "\n", encoding="utf-8")
-        (folder / _DRAFT).replace(folder / INFO)
+        for name, draft in drafts.items():
+            draft.replace(folder / name)
     except OSError as error:
-        for name in (RESULTS, FINDINGS, _DRAFT):
+        for draft in drafts.values():
             with suppress(OSError):
-                (folder / name).unlink()
+                draft.unlink()
         kept = "; its verdicts are kept, and --resume stores them" * Journal(folder).exists()
         raise UsageError(f"cannot store the run in {folder}: {error.strerror or error}{kept}") from None
     if "unfinished" not in results.info:

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from dtconform.reports.schema import Confirmed
+from dtconform.reports.views import commonest_outcomes
 
 _RERUN = {
     Confirmed.NOT_ALONE: "it passes when compiled alone",
@@ -67,5 +68,5 @@ def finding_block(finding: Mapping[Any, Any], path: Path | None, imports: Sequen
 
 
 def nothing_judged(table: pd.DataFrame, backend: str) -> str:
-    status, message = table.loc[table["backend"] == backend, ["status", "message"]].value_counts().index[0]
-    return printable(f"nothing was judged on {backend}. The commonest outcome is {status}: {message}")
+    outcome = commonest_outcomes(table, [backend])[backend]
+    return printable(f"nothing was judged on {backend}. The commonest outcome is {outcome}")

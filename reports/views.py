@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from dtconform.reference import dtypes as dt
-from dtconform.reports.schema import FAILED, STATUSES, items
+from dtconform.reports.schema import FAILED, JUDGED, STATUSES, items
 
 _PYTORCH = r"(?:cpu|meta|fake|cuda)(?:\[.*\])?"
 _INEXACT = {dtype.name for dtype in dt.ALL if dtype.inexact}
@@ -25,6 +25,11 @@ def tally(table: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
 def counts(table: pd.DataFrame) -> pd.DataFrame:
     """Cases by back end and status, in the run's order of back ends."""
     return tally(table, ["backend"]).reindex(table["backend"].unique())
+
+
+def unjudged(counts: pd.DataFrame) -> list[str]:
+    """The back ends that ran no case at all."""
+    return list(counts.index[counts[list(JUDGED)].sum(axis="columns") == 0])
 
 
 def is_pytorch(rows: pd.DataFrame) -> pd.Series:

@@ -16,10 +16,11 @@ from dtconform.conformance.engine import refs_of, run_subjects, workers_for
 from dtconform.conformance.expectations.document import Document
 from dtconform.conformance.pytest_plugin import outcomes
 from dtconform.conformance.pytest_plugin.parts import ATTRIBUTE, Part, empty_part, split
-from dtconform.conformance.selection import cases_of, no_cases
+from dtconform.conformance.selection import cases_in, cases_of, no_cases
 from dtconform.conformance.settings import Settings
 from dtconform.conformance.subjects import CaseSubject, FunctionSubject, Subject
 from dtconform.conformance.workers import Workers
+from dtconform.opdb.case import Case
 from dtconform.opdb.entry import Op
 from dtconform.reference.errors import UsageError
 
@@ -37,13 +38,18 @@ class Bench:
         self._ahead: dict[tuple[BackendRef, Op], Part | UsageError] = {}
         self._shrink_budget = settings.shrink_budget
 
-    def test_op(self, item: pytest.Item, ref: BackendRef, op: Op, upcoming: Sequence[Op]) -> None:
+    def test_op(self, item: pytest.Item, ref: BackendRef, op: Op, upcoming: Sequence[Op], none_follow: bool) -> None:
+        """This process will also test the `upcoming` ops. With `none_follow`, they are the back end's last."""
         if (ref, op) not in self._ahead:
             ops = [op, *(other for other in upcoming if (ref, other) not in self._ahead)]
-            self._run_ahead(ref, ops, _CASES_AHEAD_TO_STOP_EARLY if item.config.option.maxfail else _CASES_AHEAD)
-            # Each worker holds half a gigabyte.
-            if upcoming and (ref, upcoming[-1]) in self._ahead:
-                self._rest(ref)
+            taken, cases = self._first(ops, _CASES_AHEAD_TO_STOP_EARLY if item.config.option.maxfail else _CASES_AHEAD)
+            is_done = none_follow and len(taken) == len(ops)
+            try:
+                self._run_ahead(ref, taken, cases, is_last=is_done and ref == self.refs[-1])
+            except UsageError as error:
+                self._ahead |= {(ref, op): error for op in ops}
+            if is_done:
+                self._rest(ref)  # each worker holds half a gigabyte
         part = self._ahead.pop((ref, op))
         if isinstance(part, UsageError):
             pytest.fail(str(part), pytrace=False)
@@ -60,19 +66,20 @@ class Bench:
         if problem := outcomes.problem(part, self.settings, self.folder) or outcomes.never_ran(part, self.settings):
             raise AssertionError(problem)
 
-    def _run_ahead(self, ref: BackendRef, ops: Sequence[Op], enough: int) -> None:
-        taken, subjects = [], list[Subject]()
-        for op in ops:
-            taken.append(op)
-            subjects += map(CaseSubject, cases_of([op], self.settings))
-            if len(subjects) >= enough * self.settings.jobs:
-                break
-        is_last = 1 < len(taken) == len(ops) and ref == self.refs[-1]
-        try:
-            parts = self._run(ref, subjects, is_last) if subjects else {}
-            self._ahead |= {(ref, op): parts.get(op.name, empty_part(ref.name)) for op in taken}
-        except UsageError as error:
-            self._ahead |= {(ref, op): error for op in ops}
+    def _first(self, ops: Sequence[Op], cases_for_a_job: int) -> tuple[Sequence[Op], list[Case]]:
+        """As many of the ops as fill the jobs, and their fixed cases."""
+        cases: list[Case] = []
+        for count, op in enumerate(ops, 1):
+            cases += cases_in(op, self.settings.scope)
+            if len(cases) + count * self.settings.examples >= cases_for_a_job * self.settings.jobs:
+                return ops[:count], cases
+        return ops, cases
+
+    def _run_ahead(self, ref: BackendRef, ops: Sequence[Op], fixed: Sequence[Case], is_last: bool) -> None:
+        # Drawing starts a process, so it is done for all these ops at once.
+        subjects = list(map(CaseSubject, cases_of(ops, self.settings) if self.settings.examples else fixed))
+        parts = self._run(ref, subjects, is_last) if subjects else {}
+        self._ahead |= {(ref, op): parts.get(op.name, empty_part(ref.name)) for op in ops}
 
     def _run(self, ref: BackendRef, subjects: Sequence[Subject], is_last: bool) -> dict[str, Part]:
         if ref not in self._workers:
@@ -95,7 +102,7 @@ class Bench:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        item.stash[_PARTS] = []
+        item.stash.setdefault(_PARTS, [])  # a fixture may have made a check
         yield
         # Only now, so that a test goes on after a check that fails as expected.
         outcomes.qualify_pass(item.stash[_PARTS])
@@ -105,6 +112,8 @@ class Bench:
         report = yield
         if report.when == "call" and (parts := item.stash.get(_PARTS, None)):
             setattr(report, ATTRIBUTE, json.dumps(parts))
+        elif report.when == "teardown":
+            item.stash[_PARTS] = []
         return report
 
     def pytest_unconfigure(self) -> None:

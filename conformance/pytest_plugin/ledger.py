@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from dtconform.conformance.engine import conclude
-from dtconform.conformance.pytest_plugin.collection import NAME, node_id
+from dtconform.conformance.pytest_plugin.collection import DIST, NAME, node_id
 from dtconform.conformance.pytest_plugin.parts import ATTRIBUTE, Part, merged
 from dtconform.conformance.selection import no_cases
 from dtconform.conformance.settings import Settings
@@ -37,13 +37,20 @@ class Ledger:
     def __init__(self, settings: Settings, folder: Path) -> None:
         self._settings, self._folder, self._begun = settings, folder, time.monotonic()
         self._parts: dict[str, list[Part]] = {}
+        self._started: set[str] = set()
+        self._failed_op_tests: set[str] = set()
         self._results: Results | None = None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[FOLDER] = str(self._folder)
+        node.workerinput |= {FOLDER: str(self._folder), DIST: node.config.option.dist}
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._started.add(nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed and report.nodeid.startswith(node_id("")):
+            self._failed_op_tests.add(report.nodeid)
         if hasattr(report, ATTRIBUTE):
             self._parts[report.nodeid] = json.loads(getattr(report, ATTRIBUTE))
 
@@ -65,13 +72,24 @@ class Ledger:
         parts = [part for nodeid in sorted(self._parts) for part in self._parts[nodeid]]
         problems = {part["backend"]: str(no_cases(self._settings)) for part in parts}
         if ran := [part for part in parts if part["rows"]]:
-            self._results = results = self._stored(merged(ran))
+            results = merged(ran)
+            if gaps := list(self._gaps(session)):
+                results.info["gaps"] = gaps
+            self._results = results = self._stored(results)
             problems = {backend: why for backend, why in problems.items() if backend not in results.info["backends"]}
             problems |= {backend: text.nothing_judged(results.table, backend) for backend in results.unjudged}
         for backend, problem in problems.items():
             # No one test is at fault, so it is reported on the back end's collector.
             report = pytest.TestReport(node_id(backend), (NAME, None, backend), {}, "failed", problem, "call")
             session.config.hook.pytest_runtest_logreport(report=report)
+
+    def _gaps(self, session: pytest.Session) -> Iterator[str]:
+        """What keeps the stored run from being ok, though its rows cannot show it."""
+        # Their back end could not run, or xdist's worker died.
+        if lost := sorted(self._failed_op_tests - self._parts.keys()):
+            yield f"{text.plural(len(lost), 'test')} failed without any result, such as {lost[0]}."
+        if (unreached := session.testscollected - len(self._started)) > 0:
+            yield f"pytest stopped with {text.plural(unreached, 'test')} not run."
 
     def _stored(self, results: Results) -> Results:
         # Each part knows only how long the cases that ran with it took.
