@@ -88,6 +88,9 @@ class TorchScript(Backend):
     def _was_optimised(self) -> bool:
         return True
 
+    def coverage(self, run: Callable[[], Any]) -> Coverage:
+        return Coverage()
+
     def script(self, case: Case) -> str:
         return f"""\
 {source_of(*dict.fromkeys([trace, self.compiler]))}

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.utils.hooks import RemovableHandle
 
 from dtconform.conformance.backend import Backend, Outcome
 from dtconform.conformance.catalogue import BackendRef
@@ -59,8 +58,6 @@ def examine(ref: BackendRef, parcel: Parcel, recipe: Recipe, timeout: float) -> 
 
 
 def _opened(parcel: Parcel) -> tuple[torch.nn.Module, Call]:
-    # Hooks are numbered by each process, so a new one would take the place of one that came with the model.
-    RemovableHandle.next_id += 2**32
     try:
         model, call = parcel.open()
     except Exception as error:
@@ -115,7 +112,7 @@ class _Examiner:
         if not outputs:
             raise UsageError("the model returns no tensor")
 
-        graph = Graph(lowered, lowered.inputs, lowered.names, lowered.own_code)
+        graph = Graph(lowered, lowered.inputs, lowered.names, lowered.own_code, outputs)
         whole = try_graph(self.load, graph, self.timeout, measured=True)
         if whole.verdict.status == "not-run" and whole.verdict.stage != OUR_FAULT:
             raise UsageError(f"{whole.verdict.stage} cannot take the model to {self.name}: {whole.verdict.message}")

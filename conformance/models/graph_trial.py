@@ -68,6 +68,8 @@ class Graph(Subject):
     """Of its outputs."""
     own_code: Collection[CodeType] = ()
     """What runs only where the graph is not compiled."""
+    recorded: Sequence[Tensor] = ()
+    """Its outputs on an earlier run in eager."""
 
     def function(self) -> Callable[..., Any]:
         return self.fn
@@ -114,7 +116,7 @@ def _try(backend: Backend, graph: Graph, measured: bool) -> Tried:
         expected = Expected.of(graph, next(graph.draws()), gradients=False)
         if expected.error:
             return _no_reference(f"eager fails: {describe_error(expected.error)}")
-        reference = Reference(graph.fn, graph.inputs, expected.results[: expected.outputs])
+        reference = Reference(graph.fn, graph.inputs, expected.results[: expected.outputs], graph.recorded)
     if not reference.keeps_shapes:
         return _no_reference("its outputs have other shapes on each run")
     enter_stage("compile")

@@ -34,13 +34,21 @@ class Loss(NamedTuple):
         return cls(largest, largest * float(np.sqrt(np.mean((errors / largest) ** 2))) if scalable else largest)
 
 
+def _same(first: Tensor, second: Tensor) -> bool:
+    return first is second or bool(equal(to_array(first), to_array(second)).all())
+
+
 class Reference:
     """What a function should give on these inputs. Runs beside eager's are made when they are first needed."""
 
-    def __init__(self, fn: Function, inputs: Sequence[Tensor], eager: Sequence[Tensor]) -> None:
+    def __init__(
+        self, fn: Function, inputs: Sequence[Tensor], eager: Sequence[Tensor], earlier: Sequence[Tensor]
+    ) -> None:
+        """`earlier` are the results of another run, if there was one. Where they are eager's, they save a run."""
         self._fn, self._inputs, self.eager = fn, inputs, eager
+        repeated = self._fits(earlier) and all(map(_same, eager, earlier))
         # Now, since a back end that spoils the weights would later make the model look random.
-        self._again = fn(*replicate(inputs))
+        self._again = eager if repeated else fn(*replicate(inputs))
         self._probes: dict[int, Sequence[Tensor] | None] = {}
 
     @cached_property
@@ -61,7 +69,7 @@ class Reference:
 
     def varies(self, index: int) -> bool:
         """Whether it is random, or depends on state other than buffers."""
-        return not equal(to_array(self.eager[index]), to_array(self._again[index])).all()
+        return not _same(self.eager[index], self._again[index])
 
     def rivals(self, index: int) -> Iterator[Tensor]:
         """Results that are right: eager's, and then the probes'."""

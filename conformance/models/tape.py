@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils.hooks import RemovableHandle
 from torch.utils.weak import WeakIdKeyDictionary
 
 from dtconform.conformance.memory import replicate
@@ -58,6 +59,8 @@ Locator = Callable[[Any], str]
 
 @contextmanager
 def module_paths(model: torch.nn.Module) -> Iterator[Locator]:
+    # Each process numbers hooks from 0, so a new one could take the place of one that was pickled with the model.
+    RemovableHandle.next_id += 2**32
     stack = [""]
 
     def enter(path: str, *_: Any) -> None:
