@@ -104,10 +104,6 @@ class _Recorder(TorchDispatchMode):
         self.op = op
         self.calls: list[dict[str, Any]] = []
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first call would spend a second importing Dynamo
-
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is self.op:
             self.calls.append(named_arguments(func, args, kwargs or {}))
