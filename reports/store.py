@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,10 @@ _LOCK, _DRAFT = ".dtconform.lock", ".dtconform.draft"
 
 
 def default_folder() -> Path:
-    return Path("dtconform-runs", f"{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}")
+    """One that does not exist yet, though a process may start several runs within a second."""
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}"
+    folders = (Path("dtconform-runs", f"{name}-{number}" if number > 1 else name) for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
 
 
 @contextmanager

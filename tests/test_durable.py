@@ -170,6 +170,13 @@ def test_a_failed_write_leaves_a_stored_run_as_it_was(tmp_path, plain, monkeypat
     assert len(list(tmp_path.iterdir())) == 3
 
 
+def test_runs_in_quick_succession_get_folders_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(3):
+        store.default_folder().mkdir(parents=True)
+    assert len(list((tmp_path / "dtconform-runs").iterdir())) == 3
+
+
 def test_merged_shards_are_the_plain_run(tmp_path, run, plain):
     for index in (1, 2):
         run(shard=f"{index}/2", out=tmp_path / f"part{index}")

@@ -9,11 +9,12 @@ from functools import cache
 import pytest
 
 from dtconform import UsageError
+from dtconform.conformance import selection
+from dtconform.conformance.expectations import gate, standing
 from dtconform.conformance.expectations.document import Document
 from dtconform.conformance.expectations.gate import Gate
 from dtconform.conformance.expectations.update import update_expectations
 from dtconform.conformance.rows import describe_subject, describe_verdict
-from dtconform.conformance.selection import cases_in
 from dtconform.conformance.settings import DEFAULT_SCOPE, Scope
 from dtconform.conformance.subjects import CaseSubject
 from dtconform.conformance.verdict import Verdict
@@ -23,6 +24,15 @@ from dtconform.reports.schema import items, results_frame
 
 PASS, REFUSED = Verdict("pass"), Verdict("unsupported", message="no kernel")
 VALUE, DTYPE = Verdict("mismatch", "value", "wrong value"), Verdict("mismatch", "dtype", "wrong dtype")
+
+
+cases_in = cache(selection.cases_in)
+
+
+@pytest.fixture(autouse=True)
+def list_cases_once(monkeypatch):
+    for module in (gate, standing):
+        monkeypatch.setattr(module, "cases_in", cases_in)
 
 
 @cache

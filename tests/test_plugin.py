@@ -22,7 +22,7 @@ import dtconform.conformance.api
 import dtconform.conformance.pytest_plugin.setup
 import dtconform.conformance.repro
 import dtconform.conformance.shrinking
-from dtconform.conformance import engine
+from dtconform.conformance import engine, selection
 from dtconform.conformance.cli import main
 from dtconform.conformance.pytest_plugin import bench
 from dtconform.conformance.pytest_plugin.collection import groups_of
@@ -170,6 +170,14 @@ def test_the_stored_run_is_not_ok_if_a_test_gave_no_results(repo):
         "1 test failed without any result, such as dtconform::no_such:backend::abs.",
         "pytest stopped with 1 test not run.",
     ]
+
+
+def test_one_process_draws_the_examples_of_all_ops(repo, monkeypatch, workers_for):
+    starts = []
+    monkeypatch.setattr(selection, "Workers", lambda *given: starts.append(given) or workers_for(*given))
+    repo.configure('ops = ["abs", "neg"]\nprofile = "quick"\nexamples = 2')
+    repo.gate("--dtconform-out=run").assert_outcomes(passed=3)
+    assert len(starts) == 1 and dtconform.load(repo.path / "run").table["op"].value_counts().tolist() == [8, 8]
 
 
 def test_a_check_in_a_fixture_counts_for_its_test(repo):
