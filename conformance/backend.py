@@ -124,6 +124,8 @@ class Backend(ABC):
     supported_ops: Collection[Any] | None = None
     """ATen ops or ops' names. Cases of other ops are `unsupported`, and are not compiled. None stands for all."""
     supported_dtypes: Collection[Any] | None = None
+    always_guarded: bool = False
+    """True if compiling is costly, crashes are common, and the runner works in a fork. It then always runs in one."""
     is_reference: bool = False
     """True for eager on the CPU alone, which is judged against the declared rules and not against itself."""
 

@@ -13,7 +13,14 @@ from dtconform.conformance.backend import Backend
 from dtconform.conformance.isolation import Death, in_children
 from dtconform.conformance.subjects import Subject
 from dtconform.conformance.triage import triage
-from dtconform.conformance.trial import PackFailure, faults_upstream, run_trial, salvage, verdict_of_death
+from dtconform.conformance.trial import (
+    FEWEST_TO_GUARD,
+    PackFailure,
+    excused_upstream,
+    faults_upstream,
+    run_trial,
+    verdict_of_death,
+)
 from dtconform.conformance.verdict import Verdict
 from dtconform.opdb.source import AUTOCAST
 from dtconform.reference.dtypes import FLOAT64
@@ -24,7 +31,6 @@ Pack = Sequence[Subject]
 
 ONLY_IN_PACK = "fails only when compiled with other cases"
 _WRONG_RESULTS = ("dtype", "shape", "mutation", "value", "alias", "layout", "accepts-invalid")
-_FEWEST_TO_SALVAGE = 16
 _CASES_IN_A_TIMEOUT = 64
 _WAYS_AFTER_A_HANG = 8
 """Each level of splitting then costs a whole time-out."""
@@ -101,8 +107,7 @@ class Packer:
 
     def judge_pack(self, pack: Pack, valid: bool) -> dict[str, Verdict]:
         if failure := self._try(pack):
-            worth_it = failure.verdict.kind == "crash" and len(pack) >= _FEWEST_TO_SALVAGE
-            self._isolate(self._salvage(pack) if worth_it else pack, failure, 2, valid)
+            self._isolate(pack, self._salvaged(pack, failure), 2, valid)
         for subject in pack:
             verdict = self._verdicts[subject.id]
             if verdict.state_changed and len(verdict.pack) > 1:  # perhaps by another case
@@ -114,9 +119,7 @@ class Packer:
     def _excuse_upstream(self, wrong: Pack) -> None:
         (found,) = self._timed(faults_upstream, [wrong])
         for index, (stage, there) in found.items() if isinstance(found, dict) else ():
-            if there.same_fault(self._verdicts[wrong[index].id]):
-                message = f"{stage} changes the call before the back end sees it: {there.message}"
-                self._verdicts[wrong[index].id] = Verdict("not-run", message=message, stage=stage)
+            self._verdicts[wrong[index].id] = excused_upstream(self._verdicts[wrong[index].id], stage, there)
 
     def _timed(self, trial: Callable[[Backend, Pack, float], T], packs: Sequence[Pack]) -> list[T | Death]:
         def work(pack: Pack) -> T:
@@ -147,13 +150,12 @@ class Packer:
         for index, verdict in verdicts.items():
             self._verdicts[ids[index]] = replace(verdict, pack=ids if verdict.status == "mismatch" else ())
 
-    def _salvage(self, pack: Pack) -> Pack:
-        """Record what can be judged of a pack that crashed. Returns the rest."""
-        (saved,) = self._timed(salvage, [pack])
-        if isinstance(saved, Death) or len(saved) == len(pack):
-            return pack
-        self._record(pack, saved)
-        return [subject for index, subject in enumerate(pack) if index not in saved]
+    def _salvaged(self, pack: Pack, failure: PackFailure) -> PackFailure:
+        """A pack that crashed unguarded is compiled once more, to save what can be judged of it."""
+        if failure.verdict.kind != "crash" or failure.saved is not None or len(pack) < FEWEST_TO_GUARD:
+            return failure
+        (again,) = self._timed(partial(run_trial, guarded=True), [pack])
+        return replace(failure, saved=again.saved) if isinstance(again, PackFailure) else failure
 
     def _isolate(self, pack: Pack, failure: PackFailure, ways: int, valid: bool) -> None:
         if failure.hung:
@@ -161,7 +163,11 @@ class Packer:
         # A case's kin probably fail with it, and finding them one by one would cost a compilation each.
         suspected = {kinship(pack[index]) for index in failure.suspects}
         kin = [subject for subject in pack if kinship(subject) in suspected]
-        if 0 < len(kin) < len(pack):
+        if failure.saved and len(failure.saved) < len(pack):
+            self._record(pack, failure.saved)
+            pack = [subject for index, subject in enumerate(pack) if index not in failure.saved]
+            parts = split(pack, len(pack))
+        elif 0 < len(kin) < len(pack):
             parts = [kin, *split([subject for subject in pack if subject not in kin], ways)]
         else:
             parts = split(pack, ways)

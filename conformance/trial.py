@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from torch import Tensor
 
-from dtconform.conformance.backend import Backend, Outcome, Program, Runner, StageError
+from dtconform.conformance.backend import Backend, Outcome, Program, StageError
 from dtconform.conformance.expected import Expected
 from dtconform.conformance.explain import explain
 from dtconform.conformance.gradients import gradients_of
@@ -27,6 +30,7 @@ from dtconform.reference.errors import OUR_FAULT
 REFERENCE_STAGE = "eager"
 _REFERENCE_DRAWS_OF_CHAINS = 3
 _JUDGING_STAGE = "judging its results"
+FEWEST_TO_GUARD = 16
 
 
 @dataclass
@@ -37,6 +41,8 @@ class PackFailure:
     """What it would mean for a valid case."""
     suspects: frozenset[int] = frozenset()
     hung: bool = False
+    saved: dict[int, Verdict] | None = None
+    """After a crash, the verdicts of the cases that survive without the others. None if that was not tried."""
 
 
 def verdict_of_death(death: Death) -> Verdict:
@@ -116,14 +122,19 @@ class Sheet:
         return verdict
 
 
-def run_trial(backend: Backend, subjects: Sequence[Subject], timeout: float) -> list[Verdict] | PackFailure:
+def run_trial(
+    backend: Backend, subjects: Sequence[Subject], timeout: float, guarded: bool = False
+) -> list[Verdict] | PackFailure:
+    """A `guarded` pack runs in forks of its compiled state, so that a crash is cornered without compiling again."""
     with default_dtype(subjects[0].mode):
         trial = _Trial(backend, subjects, timeout)
         try:
             trial.compile()
-            return trial.judge(range(len(subjects)))
         except StageError as raised:
             return trial.judge_failure(raised.outcome)
+        if (guarded or backend.always_guarded) and len(subjects) >= FEWEST_TO_GUARD and can_fork():
+            return trial.judge_guarded()
+        return trial.judge_all()
 
 
 def faults_upstream(backend: Backend, subjects: Sequence[Subject], timeout: float) -> dict[int, tuple[str, Verdict]]:
@@ -142,25 +153,6 @@ def excused_upstream(verdict: Verdict, stage: str, there: Verdict, what: str = "
     return Verdict("not-run", message=message, stage=stage)
 
 
-def salvage(backend: Backend, subjects: Sequence[Subject], timeout: float) -> dict[int, Verdict]:
-    """After a pack has crashed: compile it once more, and judge in forks of that whichever parts survive."""
-
-    def surviving(part: range) -> dict[int, Verdict]:
-        result = in_child(lambda: trial.judge(part), timeout / 2)
-        if not isinstance(result, Death):
-            return dict(zip(part, result, strict=True))
-        half = len(part) // 2
-        return surviving(part[:half]) | surviving(part[half:]) if half else {}
-
-    try:
-        with default_dtype(subjects[0].mode):
-            trial = _Trial(backend, subjects, timeout)
-            trial.compile()([None] * len(subjects))  # some compile on their first call
-            return surviving(range(len(subjects))) if can_fork() else {}
-    except Exception:
-        return {}
-
-
 def outcome_of_error(error: Exception, stage: str) -> Outcome:
     return error.outcome if isinstance(error, StageError) else Outcome(error=error, stage=stage)
 
@@ -172,15 +164,38 @@ class _Trial:
         self._sheets = [Sheet(subject, backend) for subject in subjects]
         self._pack = [program_of(sheet.subject, sheet.expected[0], backend) for sheet in self._sheets]
 
-    def compile(self) -> Runner:
+    def compile(self) -> None:
         enter_stage("compile")
         try:
             self._runner = self._backend.compile(self._pack)
         except Exception as error:
             raise StageError(outcome_of_error(error, "compile")) from None
-        return self._runner
 
-    def judge(self, wanted: range) -> list[Verdict]:
+    def judge_all(self) -> list[Verdict] | PackFailure:
+        try:
+            return self._judge(range(len(self._sheets)))
+        except StageError as raised:
+            return self.judge_failure(raised.outcome)
+
+    def judge_guarded(self) -> list[Verdict] | PackFailure:
+        enter_stage("run")
+        result = in_child(self.judge_all, math.inf)  # the whole trial has a time-out
+        if not isinstance(result, Death):
+            return result
+        saved: dict[int, Verdict] = {}
+        with suppress(Exception):
+            self._runner([None] * len(self._sheets))  # some compile on their first call
+            saved = self._surviving(range(len(self._sheets))) if can_fork() else {}
+        return PackFailure(verdict_of_death(result), saved=saved)
+
+    def _surviving(self, crashed: range) -> dict[int, Verdict]:
+        saved: dict[int, Verdict] = {}
+        for part in (crashed[: len(crashed) // 2], crashed[len(crashed) // 2 :]) if len(crashed) > 1 else ():
+            result = in_child(partial(self._judge, part), self._timeout / 2)
+            saved |= self._surviving(part) if isinstance(result, Death) else dict(zip(part, result, strict=True))
+        return saved
+
+    def _judge(self, wanted: range) -> list[Verdict]:
         sheets = {index: self._sheets[index] for index in wanted}
         for turn in range(max(len(sheet.expected) for sheet in sheets.values())):
             live = {i: s.expected[turn] for i, s in sheets.items() if turn < len(s.expected) and not s.settled}

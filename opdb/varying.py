@@ -19,8 +19,8 @@ def run_with_gradients(case: Case, tensors: Sequence[torch.Tensor]) -> Sequence[
     """Raises unless each tensor that requires a gradient gets one."""
     results = case.function()(*tensors)
     if wanted := [tensor for tensor in tensors if tensor.requires_grad]:
-        outputs = [result for result in results if result.requires_grad]
-        torch.autograd.grad(outputs, wanted, [torch.ones_like(output) for output in outputs])
+        # Sums, since torch imports sympy to check the shapes of given cotangents.
+        torch.autograd.grad([(result * 1).real.sum() for result in results if result.requires_grad], wanted)
     return results
 
 

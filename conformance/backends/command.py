@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ import onnx
 import torch
 from torch import Tensor
 
-from dtconform.conformance.backend import Crashed, Outcome, Program, Runner, Unsupported, each_alone
+from dtconform.conformance.backend import Crashed, Outcome, Program, Unsupported
 from dtconform.conformance.backends.dense import dense, tensor_at
 from dtconform.conformance.backends.onnx_export import Exported, OnnxBackend, export_pack
 from dtconform.opdb.tensors import our_dtype, torch_dtype
@@ -49,8 +49,8 @@ class Command(OnnxBackend):
             raise Unsupported(f"there is no program {self._words[0]!r} that can be run")
         super().prepare()
 
-    def compile(self, pack: Sequence[Program]) -> Runner:
-        return each_alone([partial(self._run, exported) for exported in export_pack(pack)])
+    def compile_each(self, programs: Sequence[Program]) -> list[Callable[..., Outcome]]:
+        return [partial(self._run, exported) for exported in export_pack(programs)]
 
     def _run(self, exported: Exported | Outcome, *inputs: Tensor) -> Outcome:
         if isinstance(exported, Outcome):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
@@ -27,6 +28,7 @@ from dtconform.conformance.backends.torch_export import (
 )
 from dtconform.conformance.isolation import enter_stage
 from dtconform.conformance.torch_private import tree_leaves
+from dtconform.opdb import source
 from dtconform.opdb.case import Case
 from dtconform.opdb.sizes import dynamic_dims
 
@@ -46,6 +48,8 @@ class ExportingBackend(Backend):
 
     promises = Promises(strides=False, aliasing=False, rejects_invalid=False, zero_division=False, gradients=False)
     dynamic_shapes = True
+    channels_last = False
+    """Whether inputs in that layout are passed as they are."""
 
     def prepare(self) -> None:
         torch.hub.tqdm.monitor_interval = 0  # fx's unseen progress bars would start a thread
@@ -53,8 +57,31 @@ class ExportingBackend(Backend):
     def screen(self, program: Program) -> Outcome | None:
         return screen_for_export(program)
 
+    @abstractmethod
+    def compile_each(self, programs: Sequence[Program]) -> list[Callable[..., Outcome]]:
+        """A function of its inputs for each. No two of them have the same graph."""
+
+    def compile(self, pack: Sequence[Program]) -> Runner:
+        distinct, places = self._distinct(pack)
+        runs = self.compile_each(distinct)
+        return each_alone([runs[place] for place in places])
+
     def suspects(self, error: BaseException, pack: Sequence[Program]) -> set[int]:
-        return blame_by_node(error, pack)
+        distinct, places = self._distinct(pack)
+        blamed = blame_by_node(error, distinct)
+        return {index for index, place in enumerate(places) if place in blamed}
+
+    def _distinct(self, pack: Sequence[Program]) -> tuple[list[Program], list[int]]:
+        """Cases that differ in layout alone are one program here. Also gives each member's place among them."""
+        seen: dict[Hashable, int] = {}
+        places = [seen.setdefault(self._graph_key(program), len(seen)) for program in pack]
+        return [pack[places.index(place)] for place in range(len(seen))], places
+
+    def _graph_key(self, program: Program) -> Hashable:
+        if (case := program.case) is None:
+            return object()
+        inputs = ((t.dtype, t.shape, dense(t, self.channels_last).stride()) for t in program.inputs)
+        return case.op, case.mode, source.definition(case, source.callee_of(case)), *inputs
 
 
 class StagedCompiler(ExportingBackend):
@@ -66,8 +93,6 @@ class StagedCompiler(ExportingBackend):
     distribution: str
     steps: Steps
     decompositions: Callable[[], Decompositions] = staticmethod(as_traced)
-    channels_last = False
-    """Whether inputs in that layout are passed as they are."""
     refusal: str
     """A pattern for the errors, as `Type: text`, by which it says that it lacks a kernel or a translation."""
     noise = ""
@@ -86,10 +111,10 @@ class StagedCompiler(ExportingBackend):
         if error := self.advance(Outcome(program), *list(self.steps)[:-1]).error:
             raise Unsupported(f"it cannot compile an addition: {error}")
 
-    def compile(self, pack: Sequence[Program]) -> Runner:
-        programs = export_each(pack, self.decompositions(), self.channels_last)
-        members = zip(pack, programs, self.loaders(programs), strict=True)
-        return each_alone([self._runner(member, program, cache(load)) for member, program, load in members])
+    def compile_each(self, programs: Sequence[Program]) -> list[Callable[..., Outcome]]:
+        exported = export_each(programs, self.decompositions(), self.channels_last)
+        members = zip(programs, exported, self.loaders(exported), strict=True)
+        return [self._runner(member, program, cache(load)) for member, program, load in members]
 
     def loaders(self, programs: Sequence[ExportedProgram]) -> list[Callable[[], Outcome]]:
         """Each is called when its program first runs, so that a crash is cornered without exporting again."""

@@ -22,7 +22,8 @@ from dtconform.reference.errors import unknown_name
 
 class Inductor(TorchCompile):
     refusals = ()  # it falls back to eager kernels for what it lacks, so every error is one
-    pack_size = 192
+    pack_size = 384
+    always_guarded = True
 
     def __init__(self, device: str = "cpu", /, **options: Any) -> None:
         """`options` are those of `torch.compile`, such as `cpp.simdlen`."""
@@ -36,15 +37,15 @@ class Inductor(TorchCompile):
         prepare_device(self.device)
         # For the whole worker, since a pack's kernels are built after its graphs are compiled.
         config.load_config(self._options)
+        # A graph is compiled once, so keying it would only cost time, and a hit would skip the compiler under test.
+        config.fx_graph_cache = functorch_config.enable_autograd_cache = False
         if self.device != "cpu":
             return super().prepare()
         try:
             cpp_builder.get_cpp_compiler()
         except exc.InvalidCxxCompiler:
             raise Unsupported("it needs a C++ compiler: install g++, or name one in the CXX variable") from None
-        # A hit in the caches on disk would load nothing, and leave each trial to do so.
-        with config.patch(fx_graph_cache=False), functorch_config.patch(enable_autograd_cache=False):
-            warm_up(self)
+        warm_up(self)
         # A sweep would leave gigabytes in the user's cache. One that they have named is theirs to fill.
         self._passing_cache = cache_dir() == default_cache_dir()
 

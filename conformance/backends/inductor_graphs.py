@@ -14,6 +14,9 @@ from dtconform.conformance.backends.inductor_kernels import KernelBatch, Postpon
 
 Members = Sequence[int]
 
+_MOST_IN_A_GRAPH = 96
+"""One that is spoilt is traced again."""
+
 
 class Graphs:
     """A runner. `runner_of` makes one for some of the programs, whose compiled code runs inside `batch`."""
@@ -22,9 +25,11 @@ class Graphs:
         self._pack, self._runner_of, self._batch = pack, runner_of, KernelBatch(pack)
         # Calls that the op declares invalid fail too often to share a graph.
         doubtful = [place for place, program in enumerate(pack) if program.case and not program.case.declared_valid]
-        groups = [[place for place in range(len(pack)) if place not in doubtful], *([place] for place in doubtful)]
+        sound = [place for place in range(len(pack)) if place not in doubtful]
+        groups = [sound[start : start + _MOST_IN_A_GRAPH] for start in range(0, len(sound), _MOST_IN_A_GRAPH)]
+        groups += [[place] for place in doubtful]
         with self._batch.collecting():
-            self._graphs = [graph for members in groups if members for graph in self._compiled(members)]
+            self._graphs = [graph for members in groups for graph in self._compiled(members)]
 
     def _compiled(self, members: Members) -> Iterator[tuple[Members, Runner | Outcome]]:
         programs = [self._pack[place] for place in members]

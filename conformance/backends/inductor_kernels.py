@@ -29,6 +29,9 @@ Kernel = tuple[tuple[str, ...], str]
 """Parameter types and source."""
 
 _HEADER = "#include <torch/csrc/inductor/cpp_prefix.h>"
+_DIAGNOSTIC = re.compile(
+    r"^(?:kernel_(?P<kernel>\d+)|\S+?):[\d:]* +(?P<what>error|required from here|In |At global scope)", re.MULTILINE
+)
 _load = CppPythonBindingsCodeCache.load_pybinding
 
 
@@ -179,5 +182,11 @@ def _call_joined(dispatch: Callable[..., None], number: int, *arguments: Tensor 
 
 def _blamed(output: str) -> dict[int, str]:
     """The kernels that the compiler's errors lie in or come from, each with its first error."""
-    places = re.finditer(r"^kernel_(\d+):[\d:]+ +(?:error|required from here)", output, re.MULTILINE)
-    return {int(place[1]): output[place.start() : place.start() + 4000] for place in reversed(list(places))}
+    blamed: dict[int, str] = {}
+    origin = None  # of the template that the compiler is speaking of, be it in errors or in warnings
+    for line in _DIAGNOSTIC.finditer(output):
+        if line["what"] != "error":
+            origin = line if line["what"] == "required from here" and line["kernel"] else None
+        elif place := (line if line["kernel"] else origin):
+            blamed.setdefault(int(place["kernel"]), output[place.start() : place.start() + 4000])
+    return blamed

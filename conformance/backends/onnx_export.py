@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
 import onnx
 import onnx_ir
 import torch
+import torch.fx.config
 from torch import Tensor
-from torch.onnx._internal.exporter import _core, _errors
+from torch.onnx._internal.exporter import _core, _errors, _registration
 from torch.onnx._internal.fx.passes.type_promotion import _TypePromotionInterpreter
 
 from dtconform.conformance.backend import Outcome, Program, StageError, Unsupported
@@ -21,6 +23,7 @@ from dtconform.conformance.backends.from_export import ExportingBackend
 from dtconform.conformance.backends.torch_export import NO_RESULTS, export_together
 
 _STAND_IN_DOMAIN = "dtconform"
+_built_registry = cache(_registration.ONNXRegistry.from_torchlib)
 
 
 @dataclass
@@ -45,7 +48,7 @@ def _paired(tensor: Tensor) -> Tensor:
 class OnnxBackend(ExportingBackend):
     def prepare(self) -> None:
         super().prepare()
-        export_pack([Program(lambda x: (x + 1,), (torch.ones(2),))])
+        export_pack([Program(lambda x: (x + 1,), (torch.ones(2),))] * 2)
 
     def screen(self, program: Program) -> Outcome | None:
         if any(tensor.dtype is torch.complex32 for tensor in program.inputs):
@@ -55,8 +58,8 @@ class OnnxBackend(ExportingBackend):
 
 def export_pack(pack: Sequence[Program]) -> list[Exported | Outcome]:
     """For each program its model, or the reason that it has none."""
-    traced, counts = export_together(pack)
-    with _untranslated_nodes() as failures:
+    with _without_repeated_work() if len(pack) > 1 else nullcontext(), _untranslated_nodes() as failures:
+        traced, counts = export_together(pack)
         try:
             program = torch.onnx.export(traced, dynamo=True, verbose=False)
         except Exception as error:
@@ -87,6 +90,16 @@ def _failure(error: BaseException) -> Outcome:
         error = error.__cause__
     missing = isinstance(error, _errors.DispatchError | NotImplementedError)
     return Outcome(error=Unsupported(f"{type(error).__name__}: {error}") if missing else error, stage="export")
+
+
+@contextmanager
+def _without_repeated_work() -> Iterator[None]:
+    """Each export would parse every translation's source again, and note a stack trace for each node."""
+    with (
+        patch.object(_registration.ONNXRegistry, "from_torchlib", staticmethod(_built_registry)),
+        patch.object(torch.fx.config, "do_not_emit_stack_traces", True),
+    ):
+        yield
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import torch
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 from torch import Tensor
 
-from dtconform.conformance.backend import Outcome, Program, Runner, Unsupported, each_alone
+from dtconform.conformance.backend import Outcome, Program, Unsupported
 from dtconform.conformance.backends.dense import dense, tensor_at
 from dtconform.conformance.backends.onnx_export import Exported, OnnxBackend, export_pack
 from dtconform.conformance.backends.standalone import source_of
@@ -38,7 +38,7 @@ def open_session(model: onnx.ModelProto, provider: str, level: str) -> onnxrunti
 
 class OnnxRuntime(OnnxBackend):
     name = "onnxruntime"
-    pack_size = 512
+    pack_size = 192  # the exporter's optimiser is quadratic in the size of the graph
 
     def __init__(self, *, provider: str = "CPUExecutionProvider", optimization: str = "all") -> None:
         self._provider = one_of("provider", str(provider), onnxruntime.get_available_providers())
@@ -51,8 +51,8 @@ class OnnxRuntime(OnnxBackend):
         super().prepare()
         onnxruntime.set_default_logger_severity(4)
 
-    def compile(self, pack: Sequence[Program]) -> Runner:
-        return each_alone([self._opened(exported) for exported in export_pack(pack)])
+    def compile_each(self, programs: Sequence[Program]) -> list[Callable[..., Outcome]]:
+        return [self._opened(exported) for exported in export_pack(programs)]
 
     def _opened(self, exported: Exported | Outcome) -> Callable[..., Outcome]:
         if isinstance(exported, Outcome):
