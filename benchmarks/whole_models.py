@@ -78,8 +78,10 @@ def _job(job: str, name: str, backend: str, precision: str) -> None:
     loaded, report = _cpu_seconds(), {}
     if job == "check":
         import dtconform
+        from dtconform.conformance.kept_workers import close_kept
 
         results = dtconform.check_model(model, inputs, backend=backend, precision=precision)
+        close_kept()  # a process's time counts once it has ended
         report = {"ran": not results.gaps(), "text": results.explain()}
         report["findings"] = results.findings[["backend", "op", "kind"]].to_numpy().tolist()
     else:

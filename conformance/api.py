@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -99,7 +100,8 @@ def check(
     settings = Settings.of(backends=backend, timeout=timeout, jobs=1)
     refs = refs_of(settings)
     subject = CaseSubject(fn) if isinstance(fn, Case) and not inputs else FunctionSubject(fn, inputs)
-    return run_subjects([subject], refs, settings, _progress(False), kept_for(refs[0]) if len(refs) == 1 else None)
+    with kept_for(refs[0]) if len(refs) == 1 else nullcontext() as workers:
+        return run_subjects([subject], refs, settings, _progress(False), workers)
 
 
 def assert_conforms(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 import shlex
 import signal
@@ -45,6 +47,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="dtconform")
 def main() -> None:
     """Find dtype, layout and value faults in PyTorch and its compilers."""
+    # Imports and sweeps make millions of objects and little garbage. Nor need they be collected at the end.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 for _command in (*report_commands.COMMANDS, *model_commands.COMMANDS, *checker_commands.COMMANDS):

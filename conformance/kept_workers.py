@@ -1,16 +1,18 @@
-"""Workers that outlive one call: those of `check`, and those that the command line starts ahead of a run."""
+"""Workers that outlive a call: those of `check` and its kin, and those that the command line starts ahead."""
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 import time
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dtconform.conformance.catalogue import BUILT_IN, BackendRef
 from dtconform.conformance.workers import Workers, describe
+from dtconform.reference.errors import UsageError
 
 _MOST_KEPT = 3
 """Each takes about half a gigabyte."""
@@ -18,17 +20,37 @@ _kept: dict[Hashable, tuple[Workers, float]] = {}
 _ahead: dict[BackendRef, Workers] = {}
 
 
-def kept_for(ref: BackendRef) -> Workers:
+@contextmanager
+def kept_for(ref: BackendRef, imports: Sequence[str] = ()) -> Iterator[Workers]:
     """The worker of an earlier call, unless a new one would differ: in its surroundings, or by an edit to its code."""
     environment = frozenset(item for item in os.environ.items() if item[0] != "PYTEST_CURRENT_TEST")
-    key = ref, environment, Path.cwd(), tuple(sys.path)
-    if (found := _kept.pop(key, None)) and found[0].call(_is_outdated, ref, found[1]):
-        found[0].close()
-        found = None
-    _kept[key] = found or (Workers(1), time.time())
-    if len(_kept) > _MOST_KEPT:
+    key = ref, tuple(imports), environment, Path.cwd(), tuple(sys.path)
+    workers, since = (found := _kept.pop(key, None)) or (Workers(1, imports), time.time())
+    try:
+        if found and workers.call(_is_outdated, ref, since):
+            workers.close()
+            workers, since = Workers(1, imports), time.time()
+        yield workers
+    except UsageError:
+        _keep(key, workers, since)
+        raise
+    except BaseException:  # it may still be at work, as after Ctrl-C
+        workers.close(kill=True)
+        raise
+    _keep(key, workers, since)
+
+
+def _keep(key: Hashable, workers: Workers, since: float) -> None:
+    if _kept.setdefault(key, (workers, since))[0] is not workers:  # another thread's came first
+        workers.close()
+    elif len(_kept) > _MOST_KEPT:
         _kept.pop(next(iter(_kept)))[0].close()
-    return _kept[key][0]
+
+
+@atexit.register
+def close_kept() -> None:
+    while _kept:
+        _kept.popitem()[1][0].close()
 
 
 def _is_outdated(ref: BackendRef, since: float) -> bool:

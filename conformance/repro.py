@@ -14,8 +14,8 @@ import torch
 from dtconform.conformance.backend import Backend
 from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.judge_values import literal
+from dtconform.conformance.kept_workers import kept_for
 from dtconform.conformance.verdict import ZERO_SIGN
-from dtconform.conformance.workers import Workers
 from dtconform.opdb.case import Case
 from dtconform.opdb.library import home_of
 from dtconform.opdb.registry import find_op, is_built_in
@@ -86,7 +86,7 @@ def reproduce(results: Results, identifier: str, backend: str | None = None) -> 
     if not row["case"]:
         raise UsageError("only database cases have scripts; this row is a function of your own")
     case = Case.from_json(row["case"], find_op)
-    with Workers(1) as workers:
+    with kept_for(BackendRef(row["backend"])) as workers:
         return workers.call(_script_in_worker, case, row, results.info)
 
 

@@ -106,7 +106,7 @@ def _is_inexact(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)  # torch quotes a mode in its errors
 class _Shadowing(TorchDispatchMode):
     reading: Reading
     products: dict[int, Tensor]

@@ -3,6 +3,7 @@ import os
 import hypothesis
 import pytest
 
+pytest.register_assert_rewrite("helpers")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)

@@ -3,12 +3,14 @@ import os
 import runpy
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from rich.progress import Progress
 
 from dtconform.conformance.backend import Backend, Outcome, Promises, each_alone
 from dtconform.conformance.engine import refs_of, run_subjects
+from dtconform.conformance.kept_workers import kept_for
 from dtconform.conformance.settings import Settings
 from dtconform.conformance.subjects import CaseSubject, FunctionSubject
 from dtconform.conformance.trial import run_trial
@@ -57,9 +59,23 @@ def case(op, *operands, **arguments):
     return Case(find_op(op), operands, arguments)
 
 
-def run_cases(cases, *backends, shrink=False):
-    settings = Settings.of(backends=backends, jobs=1, shrink=shrink, shrink_budget=120)
-    return run_subjects(list(map(CaseSubject, cases)), refs_of(settings), settings, Progress(disable=True))
+def run_cases(cases, *backends, shrink=False, pack=True):
+    """One back end keeps its worker for later tests, since starting one costs more than they do."""
+    settings = Settings.of(backends=backends, jobs=1, shrink=shrink, shrink_budget=120, pack=pack)
+    refs = refs_of(settings)
+    with kept_for(refs[0]) if len(refs) == 1 else nullcontext() as workers:
+        return run_subjects(list(map(CaseSubject, cases)), refs, settings, Progress(disable=True), workers)
+
+
+def verdicts(results):
+    return list((results.table["status"] + " " + results.table["kind"]).str.strip())
+
+
+def expect(backend, wanted, pack=True):
+    """Runs the cases that are `wanted`'s keys, and asserts that they get its values as status and kind."""
+    results = run_cases(wanted, backend, pack=pack)
+    assert dict(zip(results.table["call"], verdicts(results), strict=True)) == {repr(c): v for c, v in wanted.items()}
+    return results
 
 
 class Stand(Backend):

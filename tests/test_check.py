@@ -1,10 +1,16 @@
 """`check` and `assert_conforms`, on the real compilers."""
 
+import os
+import time
+
+import psutil
 import pytest
 import torch
 from helpers import case, run_python, tensor
 
 import dtconform
+from dtconform.conformance.catalogue import BackendRef
+from dtconform.conformance.kept_workers import kept_for
 
 
 def test_a_correct_function_with_nested_arguments_and_gradients():
@@ -95,6 +101,14 @@ def test_a_second_check_reuses_the_worker_until_its_back_end_is_edited(tmp_path,
         verdicts += [dtconform.check(torch.neg, torch.ones(3), backend="noting:backend").ok for _ in range(checks)]
     first, second, third, *_ = log.read_text().split()
     assert verdicts == [True, True, False] and first == second != third
+
+
+def test_an_interrupted_call_leaves_no_busy_worker():
+    with pytest.raises(KeyboardInterrupt), kept_for(BackendRef("fake")) as workers:
+        worker = psutil.Process(workers.call(os.getpid))
+        workers.submit(time.sleep, 600)
+        raise KeyboardInterrupt
+    assert not worker.is_running()
 
 
 def test_inputs_beyond_the_limit_are_refused_before_any_copy():

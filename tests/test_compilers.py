@@ -4,21 +4,13 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import case, run_cli, run_python, tensor
-from rich.progress import Progress
+from helpers import case, expect, run_cli, run_python, tensor
 
 import dtconform
-from dtconform.conformance.engine import refs_of, run_subjects
-from dtconform.conformance.settings import Settings
-from dtconform.conformance.subjects import CaseSubject
+from dtconform.conformance.backends.inductor_kernels import _blamed
+from dtconform.conformance.trial import FEWEST_TO_GUARD
 
 F32, I32, I64 = (tensor(dtype, 37) for dtype in ("f32", "i32", "i64"))
-
-
-def verdicts(backend, cases, pack=True):
-    settings = Settings.of(backends=backend, jobs=1, shrink=False, pack=pack)
-    table = run_subjects(list(map(CaseSubject, cases)), refs_of(settings), settings, Progress(disable=True)).table
-    return list((table["status"] + " " + table["kind"]).str.strip())
 
 
 @pytest.mark.parametrize("pack", [True, False], ids=["packed", "alone"])
@@ -34,7 +26,26 @@ def test_inductor(pack):
         case("mm", tensor("f16", 2, 3), tensor("f32", 3, 2)): "pass",
         case("neg", tensor("bool", 37)): "not-run",
     }
-    assert verdicts("inductor", cases, pack) == list(cases.values())
+    expect("inductor", cases, pack)
+
+
+def test_a_crash_in_a_large_inductor_pack_costs_its_own_case():
+    sound = {case("neg", tensor("i64", size)): "pass" for size in range(1, FEWEST_TO_GUARD + 1)}
+    expect("inductor", sound | {case("div", I64, I64, rounding_mode="trunc"): "mismatch crash"})
+
+
+def test_a_warning_of_the_cpp_compiler_blames_no_kernel():
+    output = """\
+vec.h: In instantiation of 'T f(T) [with T = bool]':
+kernel_1:12:30:   required from here
+vec.h:40:3: warning: '~' on an expression of type 'bool'
+vec.h: In instantiation of 'T g(T) [with T = bool]':
+kernel_2:9:7:   required from here
+vec.h:77:5: error: static assertion failed
+kernel_3: In function 'void kernel_3(const bool*)':
+kernel_3:14:21: error: no match for 'operator%'
+"""
+    assert set(_blamed(output)) == {2, 3}
 
 
 @pytest.mark.parametrize("pack", [True, False], ids=["packed", "alone"])
@@ -42,6 +53,7 @@ def test_onnxruntime(pack):
     cases = {
         case("add", F32, I32): "pass",
         case("cat", tensor("bf16", 3, 2, layout="transposed"), tensor("bf16", 0, 2)): "pass",
+        case("cat", tensor("bf16", 3, 2), tensor("bf16", 0, 2)): "pass",  # the same model in a pack
         case("neg", tensor("c64", 37)): "pass",
         replace(case("add", F32, I32), in_place=True): "pass",
         case("add", tensor("bf16", 37), tensor("bf16", 37)): "unsupported",
@@ -51,7 +63,7 @@ def test_onnxruntime(pack):
         case("mul", tensor("f64", 37), 0.1): "mismatch value",
         case("neg", tensor("bool", 37)): "not-run",
     }
-    assert verdicts("onnxruntime", cases, pack) == list(cases.values())
+    expect("onnxruntime", cases, pack)
 
 
 def test_jax():
@@ -64,16 +76,13 @@ def test_jax():
         case("cumsum", tensor("f16", 4099), dim=0): "mismatch value",
         case("frac", F32): "unsupported",
     }
-    assert verdicts("jax", cases) == list(cases.values())
+    expect("jax", cases)
 
 
 def test_pytorch_is_held_to_the_wide_reference_and_to_itself():
-    assert verdicts("cpu", [case("exp", F32), case("log_softmax", tensor("bf16", 2), dim=0)]) == [
-        "pass",
-        "mismatch value",
-    ]
+    expect("cpu", {case("exp", F32): "pass", case("log_softmax", tensor("bf16", 2), dim=0): "mismatch value"})
     crossed = case("copysign", tensor("f32", 3, 4, layout="transposed"), tensor("f32", 3, 4))
-    assert verdicts("fake", [case("exp", F32), crossed]) == ["pass", "mismatch layout"]
+    expect("fake", {case("exp", F32): "pass", crossed: "mismatch layout"})
 
 
 @pytest.mark.parametrize(
@@ -98,7 +107,4 @@ def test_a_sweep_meets_a_real_fault_and_its_script_shows_it(tmp_path, backend, o
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("backend", ["cuda", "inductor-cuda"])
 def test_cuda(backend):
-    assert (
-        verdicts(backend, [case("add", F32, I32), case("exp", tensor("f16", 3, 37, layout="transposed"))])
-        == ["pass"] * 2
-    )
+    expect(backend, {case("add", F32, I32): "pass", case("exp", tensor("f16", 3, 37, layout="transposed")): "pass"})

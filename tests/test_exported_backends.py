@@ -4,15 +4,11 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import case, run_python, tensor
-from rich.progress import Progress
+from helpers import case, expect, run_python, tensor
 
 from dtconform.conformance.backend import Program, Unsupported
 from dtconform.conformance.backends.torch_export import export_each, screen_for_export
-from dtconform.conformance.engine import refs_of, run_subjects
 from dtconform.conformance.repro import reproduce
-from dtconform.conformance.settings import Settings
-from dtconform.conformance.subjects import CaseSubject
 
 F32, I32, I64, BF16 = (tensor(dtype, 37) for dtype in ("f32", "i32", "i64", "bf16"))
 EVERYWHERE = {
@@ -56,17 +52,9 @@ OWN = {
 }
 
 
-def judged(backend, cases):
-    settings = Settings.of(backends=[backend], jobs=1, shrink=False)
-    results = run_subjects(list(map(CaseSubject, cases)), refs_of(settings), settings, Progress(disable=True))
-    verdicts = (results.table["status"] + " " + results.table["kind"]).str.strip()
-    assert dict(zip(results.table["call"], verdicts, strict=True)) == {repr(c): want for c, want in cases.items()}
-    return results
-
-
 @pytest.mark.parametrize("backend", OWN)
 def test_real_cases_and_the_script_of_a_real_fault(tmp_path, backend):
-    results = judged(backend, OWN[backend] | EVERYWHERE)
+    results = expect(backend, OWN[backend] | EVERYWHERE)
     script = reproduce(results, next(iter(OWN[backend])).id)
     assert "dtconform" not in script
     if backend == "openvino":
@@ -81,7 +69,7 @@ def test_a_delegate_that_was_asked_for_and_not_used_is_a_fallback(tmp_path, monk
     source = "from dtconform.conformance.backends.executorch import ExecuTorch\nit = ExecuTorch(delegate='xnnpack')"
     (tmp_path / "delegating.py").write_text(source)
     monkeypatch.chdir(tmp_path)
-    judged("delegating:it", {case("abs", F32): "pass", case("abs", I64): "fallback"})
+    expect("delegating:it", {case("abs", F32): "pass", case("abs", I64): "fallback"})
 
 
 def test_each_program_cut_from_a_pack_does_what_its_function_does():

@@ -21,10 +21,10 @@ from dtconform.conformance.workers import Workers
 
 @pytest.fixture(scope="module", autouse=True)
 def one_worker():
-    """Starting a worker costs more than any of these checks."""
+    """For every back end, since starting a worker costs more than any of these checks."""
     with Workers(1) as workers, pytest.MonkeyPatch.context() as patch:
         for module in (api, pipelines):
-            patch.setattr(module, "Workers", lambda *arguments: nullcontext(workers))
+            patch.setattr(module, "kept_for", lambda *arguments: nullcontext(workers))
         yield
 
 

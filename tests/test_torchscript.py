@@ -1,38 +1,13 @@
 """TorchScript and oneDNN Graph. The faults named here are torch 2.13's."""
 
-from contextlib import nullcontext
-
 import pytest
 import torch
-from helpers import case, run_script, tensor
-from rich.progress import Progress
+from helpers import case, run_cases, run_script, tensor, verdicts
 
 import dtconform
-from dtconform.conformance import api, repro
-from dtconform.conformance.engine import refs_of, run_subjects
-from dtconform.conformance.settings import Settings
-from dtconform.conformance.subjects import CaseSubject
-from dtconform.conformance.workers import Workers
+from dtconform.conformance import repro
 from dtconform.opdb.profiles import fixed_cases
 from dtconform.opdb.registry import find_op
-
-
-@pytest.fixture(scope="module", autouse=True)
-def run_cases():
-    """One worker serves every test, since starting one costs more than they do."""
-
-    def run(cases, backend):
-        settings = Settings.of(backends=backend, jobs=1, shrink=False)
-        return run_subjects(list(map(CaseSubject, cases)), refs_of(settings), settings, Progress(disable=True), workers)
-
-    with Workers(1) as workers, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(api, "kept_for", lambda ref: workers)
-        patch.setattr(repro, "Workers", lambda *arguments: nullcontext(workers))
-        yield run
-
-
-def verdicts(results):
-    return list((results.table["status"] + " " + results.table["kind"]).str.strip())
 
 
 def fails_as_a_script(results, failed, folder):
@@ -40,7 +15,7 @@ def fails_as_a_script(results, failed, folder):
     return "dtconform" not in script and "AssertionError" in run_script(folder, script)[1]
 
 
-def test_onednn_passes_only_what_it_fused_and_judges_the_calls_after_the_first(run_cases, tmp_path):
+def test_onednn_passes_only_what_it_fused_and_judges_the_calls_after_the_first(tmp_path):
     fused = next(c for c in fixed_cases(find_op("conv2d"), "ci") if repr(c).startswith("mul(conv2d(") and not c.mode)
     fused = fused.with_tensors(lambda spec: tensor("f32", *spec.shape))
     scaled = case("mul", tensor("i32", 37), 2.5)
@@ -49,7 +24,7 @@ def test_onednn_passes_only_what_it_fused_and_judges_the_calls_after_the_first(r
     assert fails_as_a_script(results, scaled, tmp_path)
 
 
-def test_full_meets_the_gradient_that_torchscript_derives_for_ties(run_cases, tmp_path):
+def test_full_meets_the_gradient_that_torchscript_derives_for_ties(tmp_path):
     cases = [c for c in fixed_cases(find_op("max.other"), "full") if c.mode == "backward" and c.chain][:1]
     results = run_cases(
         [*cases, case("max.other", *[tensor("f32", 37)] * 2), case("item", tensor("f32"))], "torchscript"

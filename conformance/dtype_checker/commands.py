@@ -1,6 +1,5 @@
 """The checker's commands. Each imports what it needs, so that `--help` loads neither torch nor pandas."""
 
-import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -60,7 +59,6 @@ def dtype_functions(
     from dtconform.reports import store
     from dtconform.reports.terminal import make_console
 
-    gc.set_threshold(200_000)  # a sweep makes millions of objects and little garbage
     refusals, scalars = Refusals.of(refused_input, refused_result), [_SCALARS[name] for name in scalar or _SCALARS]
     options = Options(refusals, strict, scalars, answers, DEFAULT_TIMEOUT if timeout is None else timeout)
     with store.reserved(out):

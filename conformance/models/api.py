@@ -14,6 +14,7 @@ import torch
 from torch.export import ExportedProgram
 
 from dtconform.conformance.catalogue import BackendLike, BackendRef
+from dtconform.conformance.kept_workers import kept_for
 from dtconform.conformance.models.examination import Examination, examine
 from dtconform.conformance.models.exported import Saved
 from dtconform.conformance.models.lowering import CONVERSION, Recipe
@@ -49,7 +50,7 @@ def check_model(
     """
     started, recipe = datetime.now(UTC), Recipe.of(precision, output_precision, lowering)
     settings, ref = Settings.of(timeout=timeout, imports=imports, out=out), BackendRef.of(backend)
-    with store.reserved(settings.out), Workers(1, settings.imports) as workers:
+    with store.reserved(settings.out), kept_for(ref, settings.imports) as workers:
         found = examine_on(workers, ref, model, call_of(inputs, kwargs), recipe, settings.timeout)
         info = checker_info(started, {"backends": [ref.name], **recipe.facts()}) | found.facts
         return stored(model_results(found.rows, info), settings.out)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from dtconform.conformance.catalogue import BackendRef
+from dtconform.conformance.kept_workers import kept_for
 from dtconform.conformance.models.api import DEFAULT_TIMEOUT, examine_on, stored
 from dtconform.conformance.models.blame import failure_in_eager
 from dtconform.conformance.models.boundaries import Boundaries
@@ -59,7 +60,7 @@ def check_pipeline(
             idle = Verdict("not-run", message="the pipeline never calls it")
             rows += [row_of(EAGER, MODEL, name, idle, modules=[name]) for name in parts or () if name not in calls]
         for ref in dict.fromkeys(part.backend for part in terms.values() if part.backend):
-            with Workers(1, settings.imports) as workers:
+            with kept_for(ref, settings.imports) as workers:
                 for name in (name for name in calls if terms[name].backend == ref):
                     part = pipeline.get_submodule(name)
                     rows += _on_backend(workers, ref, name, part, *calls[name], settings.timeout)
