@@ -2,6 +2,7 @@
 
 import argparse
 
+from processes import print_table
 from sweep import measure
 
 from dtconform.reports.schema import JUDGED
@@ -44,10 +45,9 @@ def main() -> None:
     parser.add_argument("--sample", type=int, default=60, help="how many cases to compile alone")
     parser.add_argument("--core", type=int, default=0)
     given = parser.parse_args()
-    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
-    for backend in given.backend or LARGE + OTHERS:
-        profile = given.profile or ("full" if backend in LARGE else "ci")
-        print(f"| {' | '.join(compare(backend, given.op or OPS, profile, given.sample, given.core))} |", flush=True)
+    profiles = {backend: "full" if backend in LARGE else "ci" for backend in given.backend or LARGE + OTHERS}
+    rows = (compare(b, given.op or OPS, given.profile or p, given.sample, given.core) for b, p in profiles.items())
+    print_table(COLUMNS, rows)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,13 @@
 """Run a sweep, or a seeded sample of it, in a process of its own on one core with cold caches."""
 
 import argparse
-import os
 import random
-import resource
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+from processes import cost_of
 
 
 class Measured(NamedTuple):
@@ -31,27 +28,9 @@ def measure(
             command = [__file__, backend, profile, str(out), str(sample), str(seed), *ops]
         else:
             command = ["-m", "dtconform", "run", "--backend", backend, "--profile", profile, "--out", str(out)]
-            command += [
-                "--jobs",
-                "1",
-                "--no-shrink",
-                "--exit-zero",
-                "--import=stopwatch",
-                *(f"--op={op}" for op in ops),
-            ]
-        # Inductor keeps its precompiled header under TMPDIR, whatever its cache folder is.
-        environment = {**os.environ, "TMPDIR": scratch, "TORCHINDUCTOR_CACHE_DIR": f"{scratch}/inductor"}
-        environment |= {"STOPWATCH": str(stopwatch), "PYTHONPATH": str(Path(__file__).parent)}
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(
-            [sys.executable, *command, *([] if pack else ["--no-pack"])],
-            env=environment,
-            stdout=subprocess.DEVNULL,
-            check=True,
-            preexec_fn=lambda: os.sched_setaffinity(0, {core}),
-        )
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+            command += ["--jobs=1", "--no-shrink", "--exit-zero", "--import=stopwatch", *(f"--op={op}" for op in ops)]
+        environment = {"STOPWATCH": str(stopwatch), "PYTHONPATH": str(Path(__file__).parent)}
+        seconds = cost_of([*command, *([] if pack else ["--no-pack"])], environment, core).cpu
         in_backend = sum(map(float, stopwatch.read_text().split()))
         return Measured(seconds, in_backend, pd.read_parquet(out / "results.parquet"))
 

@@ -7,15 +7,12 @@ import argparse
 import copy
 import json
 import os
-import subprocess
 import sys
-import tempfile
-from contextlib import suppress
 
-import psutil
 import torch
 from planted_in_models import FAULTS
 from pretrained import MODELS
+from processes import cost_of
 
 RUNS = [("resnet18", "onednn", "bfloat16")]
 RUNS += [(model, *target) for target in (("onnxruntime", "float16"), ("inductor", "bfloat16")) for model in MODELS]
@@ -90,23 +87,10 @@ def _job(job: str, name: str, backend: str, precision: str) -> None:
 
 
 def _measured(*job: str) -> dict:
-    """In a process of its own, on one thread, with cold caches. Memory is the peak PSS of its tree."""
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
-        # Inductor keeps its precompiled header under TMPDIR, whatever its cache folder is.
-        cold = {"TMPDIR": scratch, "TORCHINDUCTOR_CACHE_DIR": f"{scratch}/inductor"}
-        serial = {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
-        command, peak = [sys.executable, __file__, "--job", *job], 0
-        process = psutil.Popen(command, env=os.environ | cold | serial, stdout=log, stderr=subprocess.STDOUT)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_full_info().pss for each in (process, *process.children(True))))
-                process.wait(0.5)
-        log.seek(0)
-        printed = log.read().decode(errors="replace")
-    reports = [line for line in printed.splitlines() if line.startswith('{"')]
-    if not reports:
-        raise SystemExit(f"{' '.join(job)} failed:\n{printed}")
-    return json.loads(reports[-1]) | {"peak": peak / 2**30}
+    serial = {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+    cost = cost_of([__file__, "--job", *job], serial, watch=True)
+    *_, report = (line for line in cost.printed.splitlines() if line.startswith('{"'))
+    return json.loads(report) | {"peak": cost.memory}
 
 
 def on_compilers(name: str, backend: str, precision: str, cost: bool) -> bool:
