@@ -300,6 +300,8 @@ def _outside_bound(actual: Array, doubted: Array, evidence: Evidence) -> tuple[A
     if dtype.category is Category.COMPLEX:
         # Libraries disagree on which parts of a complex infinity are NaN.
         inconclusive = inconclusive | (~np.isfinite(round_to(wide, dtype)) & ~np.isfinite(actual))
+        # And on singular points, such as zero to the power of zero.
+        inconclusive = inconclusive | (np.isnan(wide.real) & np.isnan(wide.imag))
     return doubted & ~inconclusive, doubted & inconclusive, slack + margin
 
 

@@ -46,6 +46,7 @@ def sequential_sum(x):
         (replace(case("exp", F32), out=tensor("f64", 67)), lambda x, out: out.copy_(x.double().exp())),
         (case("sub", tensor("i8", 4099), tensor("f64", 4099), alpha=0.3), lambda x, y: x - y * 0.3),
         (case("sub", F32, F32, alpha=-3), lambda x, y: x - y * -3),
+        (case("pow", *[tensor("c64", 67)] * 2), lambda x, y: torch.where((x == 0) & (y == 0), 1, x**y)),
         (case("tan", F32), lambda x: x.sin() / x.cos()),
         (case("erf", tensor("bf16", 67)), lambda x: x.double().erf().bfloat16()),
         (case("sum", F32), lambda x: sequential_sum(x.flip(0))),
