@@ -28,6 +28,12 @@ def preload() -> None:
     import torch._dynamo  # noqa: F401
 
 
+def keep_autograd_unthreaded() -> None:
+    """A CUDA build's fake tensors pretend to a GPU. A first backward after them starts a thread, which forks lack."""
+    if not torch.accelerator.is_available():
+        torch.ones((), requires_grad=True).backward()
+
+
 def _shape_environment() -> Any:
     from torch.fx.experimental.symbolic_shapes import ShapeEnv  # loads sympy
 

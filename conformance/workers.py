@@ -135,7 +135,11 @@ class Workers:
 
 
 def _prepared(ref: BackendRef, probing: bool = False) -> Backend:
+    from dtconform.conformance.torch_private import keep_autograd_unthreaded
+
     backend = ref.make()
+    if backend.device == "cpu":
+        keep_autograd_unthreaded()
     if not isinstance(backend.promises, Promises) or backend.promises.promotion not in RULES:
         raise Unsupported(f"its promises must be a dtconform.Promises, with promotion one of {', '.join(RULES)}")
     if not (probing and type(backend).prepare.__module__.startswith("dtconform.")):  # ours is safe, and slow
