@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -130,8 +130,10 @@ FLOAT64 = _float("float64", 64, 53, -1022, (2 - 2**-52) * 2.0**1023, "DOUBLE", "
 COMPLEX32 = _complex(FLOAT16, "chalf", "c32")
 COMPLEX64 = _complex(FLOAT32, "cfloat", "c64")
 COMPLEX128 = _complex(FLOAT64, "cdouble", "c128")
+BCOMPLEX32 = replace(_complex(BFLOAT16), name="bcomplex32")
+"""From torch 2.14 on. It occurs as a result of promotion, and no case has such an operand."""
 
-_PARTS = {COMPLEX32: FLOAT16, COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
+_PARTS = {COMPLEX32: FLOAT16, BCOMPLEX32: BFLOAT16, COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
 
 INTEGERS = (UINT8, INT8, INT16, INT32, INT64)
 FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
@@ -148,7 +150,7 @@ WIDEST = (BOOL, INT64, FLOAT64, COMPLEX128)
 
 _BY_SPELLING = {
     spelling.lower(): dtype
-    for dtype in ALL
+    for dtype in (*ALL, BCOMPLEX32)
     for spelling in (dtype.name, dtype.numpy, dtype.jax, dtype.onnx, dtype.mlir, dtype.c, *dtype.aliases)
     if spelling
 }

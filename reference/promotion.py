@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, reduce
+from importlib.metadata import version
 from typing import NamedTuple
+
+from packaging.version import Version
 
 from dtconform.reference import dtypes as dt
 from dtconform.reference.dtypes import Category, DType
@@ -89,6 +92,14 @@ def _split_scalars(operands: Sequence[Operand]) -> tuple[list[DType], list[DType
     return arrays, [o.dtype for o in operands if o.form is Form.SCALAR]
 
 
+@cache
+def _complex_in_torch(part: DType) -> DType:
+    """The one rule that depends on the installed release."""
+    if part is dt.BFLOAT16 and Version(version("torch")).release >= (2, 14):
+        return dt.BCOMPLEX32
+    return part.complex
+
+
 @dataclass(frozen=True)
 class TorchPromotion(Promotion):
     """Dimensioned tensors outrank 0-d tensors, which outrank scalars, unless of a higher category."""
@@ -137,7 +148,7 @@ class TorchPromotion(Promotion):
             return self.promote_types(higher, lower)
         if higher in dt.FLOAT8:
             raise self._undefined(higher, lower)
-        return higher.complex if higher.inexact else lower
+        return _complex_in_torch(higher) if higher.inexact else lower
 
 
 _WEAK = {Category.INTEGER: "int", Category.FLOAT: "float", Category.COMPLEX: "complex"}

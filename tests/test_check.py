@@ -29,8 +29,8 @@ def test_a_module():
 
 
 def test_a_fault_names_its_stage_and_fails_the_assertion():
-    with pytest.raises(AssertionError, match=r"(?s)wrong NaN.*stage +code generation"):
-        dtconform.assert_conforms(lambda x: x * 0, torch.tensor([torch.nan, 2.0]), backend="inductor")
+    with pytest.raises(AssertionError, match=r"(?s)wrong value.*stage +code generation"):
+        dtconform.assert_conforms(torch.eq, torch.tensor([2048.0]).half(), torch.tensor([2049]), backend="inductor")
 
 
 def test_a_crash_is_a_row():

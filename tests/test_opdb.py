@@ -51,6 +51,7 @@ LAX = {
     "linalg.matrix_exp": "16-bit floats, for which it returns garbage",
     "scaled_dot_product_attention": "a mask with is_causal",
     "arange": "fractional bounds with an integer dtype, where each width gives another length",
+    "repeat_interleave.self_Tensor": "narrow counts, from torch 2.14 on",
     "nansum": "a complex dtype= for some real inputs",
     "interpolate": "uint8 in some modes",
     "adaptive_avg_pool2d": "complex numbers at an output size of 1",
@@ -62,7 +63,7 @@ def check_rules(case):
         return False
     try:
         results = case(*case.draw("plain"))
-    except (RuntimeError, IndexError, ValueError) as error:
+    except (RuntimeError, IndexError, TypeError, ValueError) as error:
         if case.target is not None and case.result_dtypes != case.functional.result_dtypes:
             return False  # some ops cast their result into a target, and some refuse to
         assert not case.declared_valid or lacks_kernel(error) or any(w in str(error) for w in NOT_ABOUT_DTYPES), case

@@ -5,6 +5,7 @@ import random
 import re
 import shlex
 import shutil
+import sys
 from xml.etree import ElementTree
 
 import hypothesis
@@ -283,6 +284,7 @@ def test_unused_it_imports_next_to_nothing(repo, monkeypatch):
 
 def test_the_example_is_green_and_has_real_faults(pytester, monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # one job
+    monkeypatch.delitem(sys.modules, "test_models", raising=False)  # ours, and the example has one too
     shutil.copytree(ROOT / "examples" / "numpy_backend", pytester.path, dirs_exist_ok=True)
     assert pytester.runpytest_inprocess("--dtconform-run", "--dtconform-out=run").ret == 0
     table = dtconform.load(pytester.path / "run").table

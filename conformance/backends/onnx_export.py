@@ -21,6 +21,7 @@ from dtconform.conformance.backend import Outcome, Program, StageError, Unsuppor
 from dtconform.conformance.backends.dynamo import spans
 from dtconform.conformance.backends.from_export import ExportingBackend
 from dtconform.conformance.backends.torch_export import NO_RESULTS, export_together
+from dtconform.reference.dtypes import BCOMPLEX32
 
 _STAND_IN_DOMAIN = "dtconform"
 _built_registry = cache(_registration.ONNXRegistry.from_torchlib)
@@ -53,6 +54,8 @@ class OnnxBackend(ExportingBackend):
     def screen(self, program: Program) -> Outcome | None:
         if any(tensor.dtype is torch.complex32 for tensor in program.inputs):
             return Outcome(error=Unsupported("ONNX has no complex32"), stage="export")
+        if program.case and program.case.computation is BCOMPLEX32:
+            return Outcome(error=Unsupported("ONNX has no bcomplex32"), stage="export")
         return super().screen(program)
 
 
