@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
@@ -21,8 +22,9 @@ PROFILES = ("quick", "ci", "full")
 
 _QUICK = 6
 _MOST_IN_CI = 88
-"""Signatures and covering cases together. The first look and the variations come on top."""
-_MOST_COVERING = 24
+"""Signatures and covering cases together. The first look, the variations and the risky scalars come on top."""
+_MOST_COVERING = 48
+"""Enough for most ops to meet each of their arguments, geometries and layouts."""
 
 _FIRST_LOOK = [
     (dt.FLOAT32, dt.FLOAT32),
@@ -31,6 +33,15 @@ _FIRST_LOOK = [
     (dt.BFLOAT16, dt.FLOAT64),
     (dt.UINT8, dt.INT8),
     (dt.INT32, dt.FLOAT32),
+]
+_RISKY_SCALARS = [
+    (dt.FLOAT64, 0.1),  # inexact in float32
+    (dt.INT8, 300),  # beyond the tensor's range
+    (dt.FLOAT16, 1e5),
+    (dt.INT64, 2**40 + 3),  # beyond 32 bits
+    (dt.INT32, -1),  # invites a rewrite
+    (dt.FLOAT32, 0),
+    (dt.FLOAT32, math.inf),  # has no literal
 ]
 
 
@@ -79,6 +90,19 @@ def _exhaustive(op: Op, among: Sequence[Signature]) -> Iterator[Case]:
                 yield replace(case, operands=operands, exhaustive=True)
 
 
+def _is_tensor_with_scalar(form: str) -> bool:
+    return form.count("S") == form.count("T") == 1 and "Z" not in form
+
+
+def _risky_scalars(op: Op) -> Iterator[Case | None]:
+    for form in islice(filter(_is_tensor_with_scalar, op.inputs.forms), 1):
+        for dtype, value in _RISKY_SCALARS:
+            pair = dtype, dt.of_scalar(value)
+            signature = signatures.signature(form, pair if form.index("T") < form.index("S") else pair[::-1])
+            if is_valid(op, signature):
+                yield seeded_case(op, signature, (Topic.SCALAR, f"scalar {form.index('S')}", value))
+
+
 def _stages(op: Op) -> Iterator[Iterable[Case | None]]:
     """What each profile adds to the one before."""
     forms = op.inputs.forms
@@ -88,10 +112,11 @@ def _stages(op: Op) -> Iterator[Iterable[Case | None]]:
     core, variations = signatures.core(forms), Variations(op)
     classes = covering(op, uniform, Topic.ARGUMENT, Topic.GEOMETRY, Topic.LAYOUT)
     room = max(0, min(_MOST_COVERING, _MOST_IN_CI - len(core)))
-    yield chain((seeded_case(op, signature) for signature in core), variations.featured(), islice(classes, room))
+    plain = (seeded_case(op, signature) for signature in core)
+    yield chain(plain, variations.featured(), islice(classes, room), _risky_scalars(op))
 
     every = signatures.every(forms)
-    with_scalar = [s for s in every if s.form.count("S") == s.form.count("T") == 1 and "Z" not in s.form]
+    with_scalar = [s for s in every if _is_tensor_with_scalar(s.form)]
     yield chain(
         classes,
         (seeded_case(op, signature) for signature in every),

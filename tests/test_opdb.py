@@ -124,6 +124,13 @@ def test_the_generated_lists_are_current():
         assert set(recorded[name]) <= set(reached), name
 
 
+def test_ci_has_each_geometry_of_a_reduction_and_the_risky_scalars():
+    op = find_op("amin")
+    assert {c.choices["geometry"] for c in fixed_cases(op, "ci")} == set(range(len(op.inputs.geometries)))
+    seen = {(c.tensors[0].dtype, c.operands[1]) for c in fixed_cases(find_op("mul"), "ci") if len(c.tensors) == 1}
+    assert seen >= {(dt.FLOAT64, 0.1), (dt.INT8, 300), (dt.FLOAT32, 0)}
+
+
 def test_full_has_every_ordered_pair_in_every_form():
     seen = {tuple(c.typed.given) for c in fixed_cases(find_op("add"), "full")}
     tensors = [Operand(dtype, form) for dtype in dt.STANDARD for form in (Form.TENSOR, Form.ZERO_DIM)]
