@@ -20,7 +20,8 @@ def run_with_gradients(case: Case, tensors: Sequence[torch.Tensor]) -> Sequence[
     results = case.function()(*tensors)
     if wanted := [tensor for tensor in tensors if tensor.requires_grad]:
         # Sums, since torch imports sympy to check the shapes of given cotangents.
-        torch.autograd.grad([(result * 1).real.sum() for result in results if result.requires_grad], wanted)
+        outputs = [result * 1 for result in results if result.requires_grad]
+        torch.autograd.grad([(torch.view_as_real(o) if o.is_complex() else o).sum() for o in outputs], wanted)
     return results
 
 

@@ -90,7 +90,7 @@ def test_pytorch_is_held_to_the_wide_reference_and_to_itself():
     [
         ("inductor", "remainder", "int64,bool"),
         ("onnxruntime", "amax", "float32"),
-        ("jax", "exp2", "bfloat16"),
+        ("jax", "log_softmax", "bfloat16"),
         ("meta", "pow", "bool"),
     ],
 )
