@@ -92,11 +92,13 @@ def main() -> None:
     if options.tester != "opinfo":
         with timed(seconds, "dtconform, with its control"):
             run, found = partial(run_dtconform, jobs=options.jobs), Reports()
-            # A larger profile contains the smaller, so it need only look for what that one missed.
+            # A larger profile contains the smaller: it need only look for what that one missed, and has its alarms.
+            alarms = run(correct, profile=options.profile)
             for profile in ["ci", "full"] if options.profile == "full" else [options.profile]:
                 left = [f for f in faults if f.name not in found or not f.kinds & found[f.name].kinds.keys()]
                 found = found | run(left, profile=profile, control=True)
-                testers[f"dtconform {profile}"] = found | run(correct, profile=profile)
+                again = [plant for plant in correct if alarms[plant.name].kinds and profile != options.profile]
+                testers[f"dtconform {profile}"] = found | alarms | run(again, profile=profile)
     if options.tester != "dtconform":
         with timed(seconds, "OpInfo, both columns"):
             testers["OpInfo"], testers["OpInfo strict"] = run_opinfo(plants)

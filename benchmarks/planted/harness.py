@@ -1,11 +1,15 @@
 """A plant wraps some ops' eager functions. This applies it to one call, or to the nodes of a graph."""
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
+
+_OPERATORS = operator.add, operator.sub
 
 
 class PlantedError(RuntimeError):
@@ -28,7 +32,9 @@ class Plant:
     """Given the function of the first op, makes one call on which the wrapper differs from eager."""
 
     def __call__(self, op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("out") is not None or kwargs.get("inplace"):
+        # Wrappers patch eager's result in place, which autograd forbids, and pass keywords that operators lack.
+        differentiated = any(torch.is_tensor(x) and x.requires_grad for x in tree_leaves((args, kwargs)))
+        if kwargs.get("out") is not None or kwargs.get("inplace") or differentiated or op in _OPERATORS:
             return op(*args, **kwargs)
         try:
             return self.wrapper(op, *args, **kwargs)
