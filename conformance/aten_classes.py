@@ -1,4 +1,4 @@
-"""The accuracy class of ATen ops, for functions that are not in the database. Unlisted ops are smooth."""
+"""The accuracy class of ATen ops, for functions that are not in the database."""
 
 import math
 from collections.abc import Mapping
@@ -27,6 +27,11 @@ _EXACT = _names(
 _SELECTION = _names(
     """maximum minimum fmax fmin max min amax amin aminmax argmax argmin clamp clamp_min clamp_max relu hardtanh
     sign sort topk kthvalue median mode cummax cummin max_pool2d_with_indices max_pool3d_with_indices"""
+)
+_UNTAGGED_POINTWISE = _names(
+    """hardswish log_sigmoid_forward polar rsub elu_backward hardshrink_backward hardsigmoid_backward
+    hardswish_backward hardtanh_backward leaky_relu_backward log_sigmoid_backward mish_backward softplus_backward
+    softshrink_backward"""
 )
 _MULTIPLYING = _names("prod cumprod")
 _SQUARING = _names("var std var_mean std_mean linalg_vector_norm")
@@ -98,7 +103,7 @@ def accuracy_of(op: Any, arguments: Mapping[str, Any]) -> Accuracy:
         return Accuracy.SQUARING
     if name in _MULTIPLYING:
         return Accuracy.MULTIPLYING
-    return Accuracy.SMOOTH if torch.Tag.pointwise in op.tags else Accuracy.ACCUMULATING
+    return Accuracy.SMOOTH if torch.Tag.pointwise in op.tags or name in _UNTAGGED_POINTWISE else Accuracy.ACCUMULATING
 
 
 def terms_of(op: Any, arguments: Mapping[str, Any], result: torch.Tensor) -> int:

@@ -32,6 +32,8 @@ from dtconform.reference.casts import fits
 from dtconform.reference.dtypes import Category, DType
 
 _CLASS_ORDER = list(Accuracy)
+_OWN_ERROR = 4
+"""In unit roundoffs. Times the spread factor, it is the ULPs that one op is allowed."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,10 @@ def _made(result: Any, written: Sequence[Any]) -> list[Tensor]:
     return list({id(leaf): leaf for leaf in (*tree_leaves(result), *written) if isinstance(leaf, Tensor)}.values())
 
 
+def _like(tensor: Tensor, flat: Array) -> Tensor:
+    return torch.empty_like(tensor).copy_(torch.from_numpy(flat).reshape(tensor.shape))
+
+
 def _is_inexact(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
@@ -165,7 +171,8 @@ class _Shadowing(TorchDispatchMode):
             computed = self._resolve(op, named, reals, self._compute(op, args, kwargs, named, reals, accuracy))
         for real, values in zip(reals, computed, strict=True):
             self.shadow(real).accuracy = max([accuracy, *inherited], key=_CLASS_ORDER.index)
-            values = self._as_poor_as_eager(real, values) if accuracy.accumulates else values
+            if accuracy.accumulates:
+                values = self._overflow_kept(self._as_poor_as_eager(real, values))
             self.view(real).copy_(self._rounded(real, self._free_signs(values, accuracy), accuracy))
         return result
 
@@ -190,6 +197,9 @@ class _Shadowing(TorchDispatchMode):
                 values = self._promoted(real, values, common, accuracy)
             if _is_inexact(values.dtype) and not accuracy.exact:
                 values = self._disturbed(values, our_dtype(common or real.dtype), terms, accuracy)
+            elif _is_inexact(values.dtype) and not self.shadow(real).accuracy.exact:
+                # An exact op hands on the error of the op before it, and may widen it or round it up to a whole step.
+                values = self._probed(values, _OWN_ERROR * rule.compute_type(our_dtype(real.dtype)).unit_roundoff)
             return values.clone() if any(real is target for target in written) else values
 
         if common and reals[0].dtype == torch.bool and not isinstance(args[1], Tensor):
@@ -209,14 +219,13 @@ class _Shadowing(TorchDispatchMode):
         return values.to(self._working(common))
 
     def _disturbed(self, values: Tensor, dtype: DType, terms: int, accuracy: Accuracy) -> Tensor:
-        if self.reading.probe is not None:
-            step = self.reading.step or rule.probe_step(dtype, terms)
-            moved = rule.perturb(to_array(values), step, self.reading.probe, self._rng)
-        elif self.reading.magnitudes and accuracy.accumulates:
-            moved = self.reading.magnitudes(to_array(values))
-        else:
-            return values
-        return torch.empty_like(values).copy_(torch.from_numpy(moved).reshape(values.shape))
+        if self.reading.magnitudes and accuracy.accumulates:
+            return _like(values, self.reading.magnitudes(to_array(values)))
+        return self._probed(values, self.reading.step or rule.probe_step(dtype, terms))
+
+    def _probed(self, values: Tensor, step: float) -> Tensor:
+        probe = self.reading.probe
+        return values if probe is None else _like(values, rule.perturb(to_array(values), step, probe, self._rng))
 
     def _as_poor_as_eager(self, real: Tensor, values: Tensor) -> Tensor:
         """Some of eager's kernels accumulate in 16 bits, and compilers call them. Probes move as far as they err."""
@@ -229,6 +238,11 @@ class _Shadowing(TorchDispatchMode):
             poor = ~rule.equal(eager, rule.round_to(right, dtype)) & (errors > 4 * rule.ulp(right, dtype))
             worst = np.max(errors, initial=0, where=poor & np.isfinite(right))
         return values + float(worst) * (1 - 2 * (probe % 2))
+
+    def _overflow_kept(self, values: Tensor) -> Tensor:
+        """As NaN, which an activation after it does not make finite again."""
+        marked = self.reading.magnitudes and values.is_floating_point() and values.element_size() > 1
+        return values.masked_fill(values.isinf(), torch.nan) if marked else values
 
     def _rounded(self, real: Tensor, values: Tensor, accuracy: Accuracy) -> Tensor:
         if not _is_inexact(real.dtype):

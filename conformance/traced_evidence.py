@@ -93,13 +93,15 @@ class TracedEvidence(DrawEvidence):
             yield from (differences(sampled, self.wide) for sampled in self.other_wides(False))
 
     @cached_property
-    def _variants(self) -> list[Results]:
-        return [self._run(Reading(variant=number)) for number in range(3)]
+    def _variants(self) -> list[list[Results]]:
+        """With no intermediate rounded and with all, since rounding makes ties of its own."""
+        ends = self._roundings[:1] + self._roundings[1:][-1:]
+        return [[self._run(Reading(rounded=end, variant=number)) for number in range(3)] for end in ends]
 
     def undefined(self, index: int) -> Array | bool:
-        first, *others = (results[index] for results in self._variants)
-        signs = [(first == 0) & (np.signbit(first.real) != np.signbit(other.real)) for other in others]
-        return np.any([~rule.equal(first, other) for other in others] + signs, axis=0)
+        pairs = [(first[index], other[index]) for first, *others in self._variants for other in others]
+        signs = [(first == 0) & (np.signbit(first.real) != np.signbit(other.real)) for first, other in pairs]
+        return np.any([~rule.equal(*pair) for pair in pairs] + signs, axis=0)
 
     @np.errstate(all="ignore")
     def out_of_range(self, index: int) -> Array | bool:

@@ -45,6 +45,22 @@ RIGHT = {
         lambda x: x.double().sum().float(),
     ),
     "other tied indices": ((lambda x: x.topk(2).indices, torch.ones(5)), lambda x: torch.tensor([4, 0])),
+    "a tie that only rounding makes": (
+        (lambda x: x.bfloat16().argmax(1).float(), torch.tensor([[1.001, 1.0], [0, 1], [1, 0]])),
+        lambda x: torch.tensor([1.0, 1, 0]),
+    ),
+    "a last bit, widened": (
+        (lambda x: x.atan().double(), A + 1000),
+        lambda x: x.atan().nextafter(x * 0).double(),
+    ),
+    "an overflow in another order, then saturation": (
+        (lambda x: x.sum(1).sigmoid(), torch.tensor([[3e38, -3e38, 3e38, -3e38], [1, 2, 3, 4], [0, 1, 0, 1]])),
+        lambda x: (x[:, ::2].sum(1) + x[:, 1::2].sum(1)).sigmoid(),
+    ),
+    "an overflow in eager alone, then an op with no tag": (
+        (lambda x: F.hardswish(x.sum(1)), torch.tensor([[-3e38, -3e38, 3e38, 3e38, 3e38], [1] * 5, [2] * 5])),
+        lambda x: F.hardswish(x.double().sum(1).float()),
+    ),
     "the other zero": (
         (torch.minimum, torch.tensor([-0.0]), torch.tensor([0.0])),
         lambda a, b: -torch.minimum(a, b),
@@ -70,6 +86,7 @@ RIGHT = {
 
 WRONG = {
     "a small error": ((fused, A, B, C), lambda a, b, c: a * b + c * 1.001, "value"),
+    "a small error, widened": ((lambda x: x.atan().double(), A + 1000), lambda x: x.atan().double() + 1e-4, "value"),
     "a wrong step among many": ((layers, BRAINS[0]), lambda x: -layers(x), "value"),
     "float32 in half precision": (
         (fused, A, B, C),
