@@ -5,6 +5,9 @@ import torch
 import torch.nn.functional as F
 from helpers import verdict_on
 
+from dtconform.opdb.profiles import fixed_cases
+from dtconform.opdb.registry import find_op
+
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 generator = torch.Generator().manual_seed(0)
@@ -56,10 +59,6 @@ RIGHT = {
     "an overflow in another order, then saturation": (
         (lambda x: x.sum(1).sigmoid(), torch.tensor([[3e38, -3e38, 3e38, -3e38], [1, 2, 3, 4], [0, 1, 0, 1]])),
         lambda x: (x[:, ::2].sum(1) + x[:, 1::2].sum(1)).sigmoid(),
-    ),
-    "an overflow in eager alone, then an op with no tag": (
-        (lambda x: F.hardswish(x.sum(1)), torch.tensor([[-3e38, -3e38, 3e38, 3e38, 3e38], [1] * 5, [2] * 5])),
-        lambda x: F.hardswish(x.double().sum(1).float()),
     ),
     "the other zero": (
         (torch.minimum, torch.tensor([-0.0]), torch.tensor([0.0])),
@@ -145,6 +144,11 @@ def test_wrong_answers_do_not(name):
 def test_unpredictable_values_neither_pass_nor_fail(fn):
     assert verdict_on((fn, A), lambda x: x + 5).status == "inconclusive"
     assert verdict_on((fn, A), lambda x: x.half()).kind == "dtype"
+
+
+def test_a_product_that_overflows_in_eager_alone_is_not_charged_after_an_untagged_activation():
+    chain = next(c for c in fixed_cases(find_op("mm"), "full") if repr(c).startswith("hardswish(mm(float32"))
+    assert verdict_on(chain, lambda a, b: F.hardswish((a.double() @ b.double()).float())).status == "pass"
 
 
 def test_the_callers_tensors_are_left_alone():
