@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import tempfile
 from collections import Counter
@@ -40,8 +39,8 @@ def update_expectations(results: Results, path: str | Path, usual: Scope = DEFAU
     if shortfalls(results.info):
         raise UsageError(ONLY_WHOLE_RUNS)
     path, changes = Path(path), Counter[str]()
-    # Two runs may update one file, each for a back end or ops of its own.
-    with FileLock(Path(tempfile.gettempdir(), f"dtconform-{_key(path)}.lock")):
+    # Two runs may update one file, each for a back end or ops of its own. A lock for each file would pile up.
+    with FileLock(Path(tempfile.gettempdir(), f"dtconform-updates-{os.getuid()}.lock")):
         gate = Gate(Document.read(path, missing_ok=True), results.info, usual)
         table = results.table[~results.table["backend"].isin(results.unjudged)]
         seen: dict[str, set[str]] = {backend: set() for backend in table["backend"].unique()}
@@ -59,10 +58,6 @@ def update_expectations(results: Results, path: str | Path, usual: Scope = DEFAU
     summary = f"Updated the entries of {path}: {counts}." if seen else f"Left {path} as it was."
     info = with_remarks(judged.info, [*judged.remarks, Remark(backend="", op="", fails=False, text=summary)])
     return replace(judged, info=info, path=results.path)
-
-
-def _key(path: Path) -> str:
-    return hashlib.sha256(os.fsencode(f"{os.getuid()} {path.resolve()}")).hexdigest()[:16]
 
 
 def _revise(document: Document, standing: Standing) -> Iterator[str]:
