@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from planted_in_models import Fault
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
 
 import dtconform
 from dtconform.conformance.cli import main
@@ -171,20 +172,48 @@ def replayed(fn, inputs):
     return make_fx(fn)(*inputs)
 
 
+class Passing(TorchFunctionMode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        return func(*args, **kwargs or {})
+
+
+def under(make_mode):
+    def how(fn, inputs):
+        def run(*tensors):
+            with make_mode():
+                return fn(*tensors)
+
+        return run
+
+    return how
+
+
 @pytest.mark.parametrize(
     ("backend", "status", "words"),
     [
         (Own(replayed), "pass", "equals eager's"),
         (Own(replayed, (False, "half of it")), "fallback", "half of it"),
         (Own(lambda fn, inputs: fn), "fallback", "own code ran in eager: Wrapped.forward"),
-        (Own(lambda fn, inputs: lambda *xs: replayed(fn, xs)(*xs)), "pass", "equals eager's"),
+        (Own(under(Passing)), "pass", "equals eager's"),
+        (Own(under(lambda: torch.device("cpu"))), "fallback", "own code ran in eager"),
         (Own(lambda fn, inputs: torch.compile(fn, backend="eager")), "fallback", "Dynamo broke the graph"),
     ],
-    ids=["traced", "tells", "eager", "under a mode", "graph break"],
+    ids=["traced", "tells", "eager", "under its mode", "under torch's mode", "graph break"],
 )
 def test_a_users_back_end_does_not_pass_for_what_it_leaves_to_eager(backend, status, words):
     model = row(dtconform.check_model(partly_hidden(), torch.randn(4), backend=backend))
     assert model["status"] == status and words in model["message"]
+
+
+class WithItsOwnMode(nn.Module):
+    def forward(self, x):
+        with Passing():
+            return x.sin()
+
+
+def test_a_mode_of_the_model_is_not_the_back_ends_work():
+    model = row(dtconform.check_model(WithItsOwnMode(), torch.randn(4), backend=Own(lambda fn, inputs: fn)))
+    assert model["status"] == "fallback"
 
 
 def test_a_parametrized_module_in_a_transformer_layer_with_padding():

@@ -143,8 +143,10 @@ def _try(backend: Backend, graph: Graph, measured: bool) -> Tried:
             # A later call may reuse their memory.
             outputs = [] if verdict.kind in _FATAL else [output.clone() for output in call_of(outcome, given)[0]]
         calls.append((verdict, outputs))
-    coverage = coverage_of(backend, partial(run, *replicate(graph.inputs)), graph.own_code) if measured else Coverage()
-    seconds = seconds_of(run, graph.inputs) if measured else None
+    coverage, seconds = Coverage(), None
+    if measured:
+        again, in_eager = (partial(call, *replicate(graph.inputs)) for call in (run, graph.fn))
+        coverage, seconds = coverage_of(backend, again, in_eager, graph.own_code), seconds_of(run, graph.inputs)
 
     enter_stage(REFERENCE_STAGE)
     settings.restore()
