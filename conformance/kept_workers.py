@@ -56,10 +56,12 @@ def close_kept() -> None:
 def _is_outdated(ref: BackendRef, since: float) -> bool:
     if describe(ref).unavailable:  # the user may have mended that
         return True
+    # What Inductor generates while it warms up is new, but no edit.
+    settled = sys.base_prefix, os.environ.get("TORCHINDUCTOR_CACHE_DIR") or sys.base_prefix
     for module in list(sys.modules.values()):
         file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
         with suppress(OSError):
-            if isinstance(file, str) and not file.startswith(sys.base_prefix) and Path(file).stat().st_mtime >= since:
+            if isinstance(file, str) and not file.startswith(settled) and Path(file).stat().st_mtime >= since:
                 return True
     return False
 

@@ -11,6 +11,7 @@ from helpers import case, run_python, tensor
 import dtconform
 from dtconform.conformance.catalogue import BackendRef
 from dtconform.conformance.kept_workers import kept_for
+from dtconform.conformance.workers import describe
 
 
 def test_a_correct_function_with_nested_arguments_and_gradients():
@@ -101,6 +102,16 @@ def test_a_second_check_reuses_the_worker_until_its_back_end_is_edited(tmp_path,
         verdicts += [dtconform.check(torch.neg, torch.ones(3), backend="noting:backend").ok for _ in range(checks)]
     first, second, third, *_ = log.read_text().split()
     assert verdicts == [True, True, False] and first == second != third
+
+
+def test_inductors_worker_is_kept_when_it_starts_with_an_empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    ref, pids = BackendRef("inductor"), []
+    for _ in range(2):
+        with kept_for(ref) as workers:
+            assert not workers.call(describe, ref).unavailable
+            pids.append(workers.call(os.getpid))
+    assert pids[0] == pids[1] and list(tmp_path.rglob("*.py"))
 
 
 def test_an_interrupted_call_leaves_no_busy_worker():
