@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -57,9 +57,10 @@ class TensorSpec:
     layout: str = "contiguous"
     requires_grad: bool = False
 
-    @classmethod
-    def laid_out(cls, dtype: DType, shape: Shape, layout: str = "contiguous") -> TensorSpec:
-        return cls(dtype, shape, _LAYOUTS[layout][1](shape), int(layout == "offset"), layout)
+    @staticmethod
+    @lru_cache(maxsize=16384)  # a run's cases share a few thousand
+    def laid_out(dtype: DType, shape: Shape, layout: str = "contiguous") -> TensorSpec:
+        return TensorSpec(dtype, shape, _LAYOUTS[layout][1](shape), int(layout == "offset"), layout)
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> TensorSpec:
@@ -75,16 +76,12 @@ class TensorSpec:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @cached_property
-    def _addresses(self) -> Array:
-        steps = [np.arange(size) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
-        return np.ravel(sum(np.ix_(*steps), np.array(self.offset)))
-
     def build(self, values: Array) -> torch.Tensor:
         """A tensor of this kind from flat values. Where elements share an address, the last one counts."""
         if self.layout != "contiguous":
-            storage = np.full(self._addresses.max() + 1, _GAP_VALUE, values.dtype)
-            storage[self._addresses] = values
+            addresses = _addresses(self.shape, self.strides, self.offset)
+            storage = np.full(addresses.max() + 1, _GAP_VALUE, values.dtype)
+            storage[addresses] = values
             values = storage
         # Copied, so that torch allocates and aligns the storage as it does for users' tensors.
         flat = torch.from_numpy(values).to(torch_dtype(self.dtype), copy=True)
@@ -96,6 +93,12 @@ class TensorSpec:
         if self.dtype is dt.UINT64 and not isinstance(values, np.ndarray):
             return np.array(values, np.uint64).view(np.int64)
         return np.array(values, kinds.get(self.dtype.category, np.int64))
+
+
+@lru_cache(maxsize=64)
+def _addresses(shape: Shape, strides: Strides, offset: int) -> Array:
+    steps = [np.arange(size) * stride for size, stride in zip(shape, strides, strict=True)]
+    return np.ravel(sum(np.ix_(*steps), np.array(offset)))
 
 
 def _last_first(shape: Shape) -> list[int]:
