@@ -125,7 +125,7 @@ class Backend(ABC):
     """ATen ops or ops' names. Cases of other ops are `unsupported`, and are not compiled. None stands for all."""
     supported_dtypes: Collection[Any] | None = None
     always_guarded: bool = False
-    """True if compiling is costly, crashes are common, and the runner works in a fork. It then always runs in one."""
+    """True if compiling is costly, crashes are common, and the runner works in a fork. Packs of 16 up run in one."""
     is_reference: bool = False
     """True for eager on the CPU alone, which is judged against the declared rules and not against itself."""
 
@@ -161,7 +161,7 @@ class Backend(ABC):
     def coverage(self, run: Callable[[], Any]) -> Coverage | None:
         """Asked straight after a model's last warm-up call. `run` calls it again.
 
-        With None, the model counts as compiled unless its own Python code is seen to run.
+        With None, the model counts as compiled unless its own Python code is seen to run on eager's kernels.
         """
         return None
 

@@ -58,6 +58,9 @@ def test_onnxruntime(pack):
         replace(case("add", F32, I32), in_place=True): "pass",
         case("add", tensor("bf16", 37), tensor("bf16", 37)): "unsupported",
         case("lgamma", F32): "unsupported",
+        case("unique_consecutive", F32, return_inverse=True): "unsupported",  # by an assertion
+        case("empty", dtype="c64", size=(3,)): "unsupported",  # when the session opens
+        case("index_add", tensor("f16", 5), tensor("i64", 3), tensor("f16", 3), dim=0): "unsupported",  # when it runs
         case("rsub", tensor("i32"), 0.1): "mismatch error",
         case("sum", tensor("bf16", 37)): "mismatch dtype",
         case("mul", tensor("f64", 37), 0.1): "mismatch value",

@@ -36,6 +36,7 @@ OWN = {
         case("cat", I64, I64): "mismatch value",
         case("mm", tensor("f32", 5, 37), tensor("f32", 37, 5)): "pass",
         case("neg", tensor("c64", 37)): "unsupported",
+        case("linalg.det", tensor("f32", 9, 9)): "unsupported",
         case("ones", size=(3,)): "pass",  # it drops the unused input
     },
     "tvm": {

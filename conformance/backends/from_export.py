@@ -35,8 +35,8 @@ from dtconform.opdb.sizes import dynamic_dims
 Steps = dict[str, Callable[[Any], Any]]
 """By stage, what leads from an exported program to a function of dense tensors. A `partial` may give keywords."""
 
-_ANY_REFUSAL = r"^NotImplementedError|^KeyError: '?torch\.\w+'?$"
-"""The second is a dtype that a front end's table lacks."""
+ANY_REFUSAL = r"^NotImplementedError|^KeyError: '?torch\.\w+'?$"
+"""For an error as `Type: text`. The second is a dtype that a front end's table lacks."""
 
 
 def as_traced() -> Decompositions:
@@ -129,7 +129,7 @@ class StagedCompiler(ExportingBackend):
 
     def failure(self, error: BaseException, stage: str) -> Outcome:
         name, reason = type(error).__name__, " ".join(re.sub(self.noise, "", str(error)).split())
-        if re.search(f"{_ANY_REFUSAL}|{self.refusal}", text := f"{name}: {reason}"):
+        if re.search(f"{ANY_REFUSAL}|{self.refusal}", text := f"{name}: {reason}"):
             return Outcome(error=Unsupported(text), stage=stage)
         # Not every kind of error can be made from a message, so a namesake stands for it.
         return Outcome(error=type(name, (Exception,), {})(reason), stage=stage)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -19,11 +20,13 @@ from torch.onnx._internal.fx.passes.type_promotion import _TypePromotionInterpre
 
 from dtconform.conformance.backend import Outcome, Program, StageError, Unsupported
 from dtconform.conformance.backends.dynamo import spans
-from dtconform.conformance.backends.from_export import ExportingBackend
+from dtconform.conformance.backends.from_export import ANY_REFUSAL, ExportingBackend
 from dtconform.conformance.backends.torch_export import NO_RESULTS, export_together
-from dtconform.reference.dtypes import BCOMPLEX32
+from dtconform.opdb.tensors import our_dtype
 
 _STAND_IN_DOMAIN = "dtconform"
+_REFUSAL = re.compile(f"{ANY_REFUSAL}|^AssertionError: .*(not implemented|(not|is|are) supported)")
+"""Some translations state their limits in an assertion."""
 _built_registry = cache(_registration.ONNXRegistry.from_torchlib)
 
 
@@ -52,10 +55,10 @@ class OnnxBackend(ExportingBackend):
         export_pack([Program(lambda x: (x + 1,), (torch.ones(2),))] * 2)
 
     def screen(self, program: Program) -> Outcome | None:
-        if any(tensor.dtype is torch.complex32 for tensor in program.inputs):
-            return Outcome(error=Unsupported("ONNX has no complex32"), stage="export")
-        if program.case and program.case.computation is BCOMPLEX32:
-            return Outcome(error=Unsupported("ONNX has no bcomplex32"), stage="export")
+        dtypes = [our_dtype(tensor.dtype) for tensor in program.inputs]
+        for dtype in (*dtypes, program.case.computation) if program.case else dtypes:
+            if not dtype.onnx:
+                return Outcome(error=Unsupported(f"ONNX has no {dtype}"), stage="export")
         return super().screen(program)
 
 
@@ -91,8 +94,9 @@ def _failure(error: BaseException) -> Outcome:
     """The exporter wraps the cause in errors of its own."""
     while error.__cause__ and not isinstance(error, _errors.DispatchError):
         error = error.__cause__
-    missing = isinstance(error, _errors.DispatchError | NotImplementedError)
-    return Outcome(error=Unsupported(f"{type(error).__name__}: {error}") if missing else error, stage="export")
+    text = f"{type(error).__name__}: {error}"
+    missing = isinstance(error, _errors.DispatchError | NotImplementedError) or _REFUSAL.search(text)
+    return Outcome(error=Unsupported(text) if missing else error, stage="export")
 
 
 @contextmanager

@@ -24,6 +24,10 @@ from dtconform.opdb.tensors import our_dtype, torch_dtype
 from dtconform.reference import dtypes as dt
 
 _LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED", "all": "ENABLE_ALL"}
+_REFUSAL = re.compile(
+    "fallback to CPU EP|data type is not supported|is not currently registered or supported|Unsupported value attribute"
+)
+"""A kernel that turns a dtype down while it loads or runs has no error type of its own."""
 
 
 def open_session(model: onnx.ModelProto, provider: str, level: str) -> onnxruntime.InferenceSession:
@@ -89,7 +93,7 @@ def run(fn, *inputs):
 
 def _failed(error: Exception, stage: str) -> Outcome:
     message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))  # it repeats the type
-    kind = Unsupported if isinstance(error, NoKernel) or "fallback to CPU EP" in message else type(error)
+    kind = Unsupported if isinstance(error, NoKernel) or _REFUSAL.search(message) else type(error)
     return Outcome(error=kind(message), stage=stage)
 
 

@@ -60,7 +60,10 @@ class Request:
 
 class OpenVino(StagedCompiler):
     name = distribution = "openvino"
-    refusal = r"No conversion rule found|Unsupported operation of type|ComplexTypeMark with a message"
+    refusal = (
+        r"No conversion rule found|Unsupported operation of type|ComplexTypeMark with a message|plug-in doesn't support"
+        r"|not implemented for this FrontEnd|\[PyTorch Frontend\](?:(?! -- ).)*support"  # a translation's stated limit
+    )
     noise = (
         r"(?:Exception from|Check '.*?' failed at) src/\S+|FrontEnd API failed with \w+:"
         r"|Model wasn't fully converted\.|Failed operations detailed log:|Exception happened during conversion of .*"
