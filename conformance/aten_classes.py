@@ -29,7 +29,7 @@ _SELECTION = _names(
     sign sort topk kthvalue median mode cummax cummin max_pool2d_with_indices max_pool3d_with_indices"""
 )
 _UNTAGGED_POINTWISE = _names(
-    """hardswish log_sigmoid_forward polar rsub elu_backward hardshrink_backward hardsigmoid_backward
+    """hardswish log_sigmoid_forward rsub elu_backward hardshrink_backward hardsigmoid_backward
     hardswish_backward hardtanh_backward leaky_relu_backward log_sigmoid_backward mish_backward softplus_backward
     softshrink_backward"""
 )
@@ -56,6 +56,10 @@ def base_name(op: Any) -> str:
     return op.overloadpacket.__name__.removesuffix("_")
 
 
+def _is_pointwise(op: Any) -> bool:
+    return torch.Tag.pointwise in op.tags or base_name(op) in _UNTAGGED_POINTWISE
+
+
 def is_plain_product(op: Any) -> bool:
     """Whether it is a matrix product or a convolution with a result of its own."""
     return op.__name__.removesuffix(".default") in (*_PRODUCTS, "convolution")
@@ -75,7 +79,7 @@ def returns_indices(op: Any, arguments: Mapping[str, Any], results: int) -> bool
 
 def promoted_dtype(op: Any, arguments: Mapping[str, Any], result: torch.Tensor) -> torch.dtype | None:
     """The inexact dtype that the op casts all its operands to, if it does."""
-    pointwise, name = torch.Tag.pointwise in op.tags, base_name(op)
+    pointwise, name = _is_pointwise(op), base_name(op)
     # A 16-bit dtype= gives an intermediate, which may be kept wide.
     asked = arguments.get("dtype") and result.element_size() > 2
     if pointwise and result.dtype == torch.bool and "other" in arguments:
@@ -103,7 +107,8 @@ def accuracy_of(op: Any, arguments: Mapping[str, Any]) -> Accuracy:
         return Accuracy.SQUARING
     if name in _MULTIPLYING:
         return Accuracy.MULTIPLYING
-    return Accuracy.SMOOTH if torch.Tag.pointwise in op.tags or name in _UNTAGGED_POINTWISE else Accuracy.ACCUMULATING
+    # `polar` does not promote its real operands to its result's dtype, as the pointwise ops do.
+    return Accuracy.SMOOTH if _is_pointwise(op) or name == "polar" else Accuracy.ACCUMULATING
 
 
 def terms_of(op: Any, arguments: Mapping[str, Any], result: torch.Tensor) -> int:

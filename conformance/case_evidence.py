@@ -263,9 +263,8 @@ class CaseEvidence(DrawEvidence):
         if self._computed.category is Category.COMPLEX:
             # Complex arithmetic on infinities and NaNs has no agreed results.
             odd = [~np.isfinite(values) for values in self._promoted if values is not None]
-            beyond = beyond | (
-                self._broadcast(odd).any(axis=0) if self._case.op.inputs.elementwise else np.concatenate(odd).any()
-            )
+            elementwise = self._case.op.inputs.elementwise
+            beyond = beyond | (self._broadcast(odd).any(axis=0) if elementwise else any(map(np.any, odd)))
         return beyond
 
     def _broadcast(self, arrays: Sequence[Array]) -> Array:

@@ -105,6 +105,11 @@ def _calling(fn: Callable[..., Sequence[Tensor]], change: Callable[[Tensor], Ten
     return lambda expected, index: to_array(fn(*(change(t.detach()) for t in expected.draw.tensors))[index])
 
 
+def _calling_instead(case: Case) -> Hypothesis:
+    """The changed call may not exist, as without a required argument, and then the hypothesis does not fit."""
+    return _calling(lambda *tensors: case.function()(*tensors))
+
+
 def _hypotheses(subject: Subject, first: Compared) -> Iterator[tuple[str, Hypothesis]]:
     fn, case, tensors = subject.function(), subject.case, first.expected.draw.tensors
     dtype = first.expected.evidence.dtypes[first.index]
@@ -137,10 +142,10 @@ def _about_arguments(case: Case) -> Iterator[tuple[str, Hypothesis]]:
     for name in case.op.inputs.arguments:
         if name in case.arguments:
             others = {key: value for key, value in case.arguments.items() if key != name}
-            yield f"ignoring {name}=", _calling(replace(case, arguments=others).function())
+            yield f"ignoring {name}=", _calling_instead(replace(case, arguments=others))
             for option in case.op.inputs.arguments[name]:
                 if isinstance(option, str) and option != case.arguments[name]:
-                    yield (f"{name}={option!r}", _calling(replace(case, arguments=others | {name: option}).function()))
+                    yield f"{name}={option!r}", _calling_instead(replace(case, arguments=others | {name: option}))
     if case.computation.inexact:
         for dtype in dict.fromkeys([dt.FLOAT32, case.computation.real]):
 
@@ -151,7 +156,7 @@ def _about_arguments(case: Case) -> Iterator[tuple[str, Hypothesis]]:
             scales = {name: rounded(v) for name, v in case.arguments.items() if isinstance(v, float)}
             changed = replace(case, operands=tuple(map(rounded, case.operands)), arguments={**case.arguments, **scales})
             words = "float32" if dtype is dt.FLOAT32 else "the result's dtype"
-            yield f"rounding Python scalars to {words}", _calling(changed.function())
+            yield f"rounding Python scalars to {words}", _calling_instead(changed)
 
 
 def _other_types(case: Case | None, tensors: Sequence[Tensor]) -> list[DType]:

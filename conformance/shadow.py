@@ -151,6 +151,8 @@ class _Shadowing(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if aten_classes.base_name(op) == "_efficientzerotensor":
+            op = torch.ops.aten.zeros.default  # the other has no memory, and reading it here kills the process
         operands = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
         inherited = [self.shadow(tensor).accuracy for tensor in operands]
         result = self._in_eager(op, args, kwargs)
@@ -213,7 +215,8 @@ class _Shadowing(TorchDispatchMode):
 
     def _promoted(self, real: Tensor, values: Tensor, common: torch.dtype, accuracy: Accuracy) -> Tensor:
         """Promotion rounds, except that a 0-d operand of arithmetic may stay in the compute type."""
-        if not _is_inexact(real.dtype) or torch.promote_types(real.dtype, common) != common:
+        float8 = 1 in (real.dtype.itemsize, common.itemsize)  # which `promote_types` refuses
+        if not _is_inexact(real.dtype) or float8 or torch.promote_types(real.dtype, common) != common:
             unrounded = real.ndim == 0 and not accuracy.exact
             values = values.to(torch_dtype(rule.compute_type(our_dtype(common))) if unrounded else common)
         return values.to(self._working(common))

@@ -58,6 +58,11 @@ class TracedEvidence(DrawEvidence):
         return [(), *({site for site in sites if rng.random() < 0.5} for _ in range(14)), sites]
 
     @property
+    def _ends(self) -> list[int]:
+        """The places of rounding no intermediate and of rounding all, which may be one."""
+        return sorted({0, len(self._roundings) - 1})
+
+    @property
     def wide(self) -> Results:
         return self._wide.results
 
@@ -86,7 +91,7 @@ class TracedEvidence(DrawEvidence):
 
     def deviations(self, step: float | None) -> Iterator[Results]:
         for probe in range(rule.PROBES):
-            for end in sorted({0, len(self._roundings) - 1}):
+            for end in self._ends:
                 reading = Reading(wide=False, rounded=self._roundings[end], probe=probe, step=step or self._step)
                 yield differences(self._run(reading), self._rounding(end))
         if self.is_composite and self._wide.sites > _MOST_SITES:
@@ -94,9 +99,8 @@ class TracedEvidence(DrawEvidence):
 
     @cached_property
     def _variants(self) -> list[list[Results]]:
-        """With no intermediate rounded and with all, since rounding makes ties of its own."""
-        ends = self._roundings[:1] + self._roundings[1:][-1:]
-        return [[self._run(Reading(rounded=end, variant=number)) for number in range(3)] for end in ends]
+        """At both ends, since rounding makes ties of its own."""
+        return [[self._run(Reading(rounded=self._roundings[end], variant=n)) for n in range(3)] for end in self._ends]
 
     def undefined(self, index: int) -> Array | bool:
         pairs = [(first[index], other[index]) for first, *others in self._variants for other in others]

@@ -97,6 +97,11 @@ WRONG = {
         lambda a, b: a.float() == b,
         "value",
     ),
+    "promotion skipped in an op that torch does not tag as pointwise": (
+        (lambda a, b: torch.rsub(a, b) * 1, torch.tensor([2049], dtype=torch.int32), torch.tensor([2048.0]).half()),
+        lambda a, b: (b.float() - a).half(),
+        "value",
+    ),
     "a float8 cast dropped": ((lambda x: x.to(torch.float8_e4m3fn).float(), A), torch.clone, "value"),
     "a quotient rounded first": (
         (torch.floor_divide, torch.tensor([2.0]), torch.tensor([0.2])),
@@ -121,6 +126,16 @@ WRONG = {
     "a wrong gradient": (
         (lambda x: x * x, A.clone().requires_grad_()),
         lambda x: x * x.detach(),
+        "value",
+    ),
+    "a gradient where eager's is zeros without memory": (
+        (torch.sgn, BRAINS[0].clone().requires_grad_()),
+        lambda x: x.sgn() + (x - x.detach()),
+        "value",
+    ),
+    "a 0-d half times float8": (
+        (torch.mul, torch.tensor(2.0).half(), A.to(torch.float8_e5m2)),
+        lambda x, y: y,
         "value",
     ),
     "an in-place op left out": ((in_place, A), lambda x: in_place(x.clone()), "mutation"),

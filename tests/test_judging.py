@@ -8,7 +8,12 @@ import torch.nn.functional as F
 from helpers import case, tensor, verdict_on
 
 from dtconform import Unsupported
+from dtconform.conformance import trial
 from dtconform.conformance.verdict import FLUSHED, NARROW_STEPS, ZERO_SIGN, generalise
+from dtconform.opdb.profiles import fixed_cases
+from dtconform.opdb.registry import select_ops
+from dtconform.opdb.varying import results_of
+from dtconform.reference.accuracy import Accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -110,6 +115,8 @@ def test_right_answers_pass(subject, instead):
             "value",
             "ignoring storage offsets",
         ),
+        (case("polygamma", F32, n=1), lambda x: torch.polygamma(2, x), "value", None),  # it has no call without `n`
+        (case("logspace", dtype="c128", start=0.1, end=1.9, steps=9), lambda x: x.new_ones(9), "value", None),
     ],
     ids=lambda value: repr(value) if hasattr(value, "op") else "",
 )
@@ -131,6 +138,30 @@ def test_faults_get_their_kind_and_cause(subject, instead, kind, cause):
 def test_declared_behaviour_is_by_design(subject, instead, symptom, promise):
     assert verdict_on(subject, instead).symptom == symptom
     assert verdict_on(subject, instead, **{promise: False}).status == "by-design"
+
+
+def spoilt(result):
+    if result.dtype is torch.bool:
+        return ~result
+    wide = torch.complex128 if result.is_complex() else torch.float64 if result.is_floating_point() else torch.int64
+    return (result.to(wide).nan_to_num(0, 0, 0) * 2 + 3).to(result.dtype)
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in select_ops([]) if op.accuracy is not Accuracy.RANDOM], ids=lambda op: op.name
+)
+def test_a_wrong_result_of_any_op_is_judged_and_does_not_pass(op, monkeypatch):
+    """Most of the value rule, and every explanation, runs only for a result that differs from eager's."""
+
+    def passes(c):
+        return verdict_on(c, lambda *inputs: tuple(map(spoilt, c.function()(*inputs)))).status == "pass"
+
+    usable = (c for c in fixed_cases(op, "ci")[::-1] if c.declared_valid and c.target is None and results_of(c))
+    kinds = {(c.computation.category, c.mode, c.chain_kind): c for c in usable if any(r.size for r in results_of(c))}
+    with monkeypatch.context() as patch:  # one draw is quick, and nearly always enough
+        patch.setattr(trial, "_draws_needed", lambda subject, backend: 1)
+        unsettled = list(filter(passes, kinds.values()))
+    assert kinds and not list(filter(passes, unsettled))
 
 
 def test_a_declaration_excuses_nothing_else():
