@@ -202,15 +202,16 @@ class TorchCompile(Backend):
         return blame_by_node(error, pack)
 
     def stages(self) -> Sequence[tuple[str, Backend | None]]:
-        return [("Dynamo", self._stopping_at("eager")), ("the back end", None)]
+        return [("Dynamo", self._using("eager")), ("the back end", None)]
 
     def upstream(self) -> Backend | None:
-        upstream = self._stopping_at("eager")
+        upstream = self._using("eager")
         upstream.name = "Dynamo"
         return upstream
 
-    def _stopping_at(self, compiler: str) -> TorchCompile:
-        backend = TorchCompile(compiler, compiler)
+    def _using(self, compiler: Compiler | str) -> TorchCompile:
+        """Another compiler, held to this one's promises."""
+        backend = TorchCompile(compiler, self.name)
         backend.device, backend.promises, backend.refusals = self.device, self.promises, self.refusals
         return backend
 

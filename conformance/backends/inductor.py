@@ -13,6 +13,7 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
 from dtconform.conformance.backend import Backend, Program, Promises, Runner, Unsupported
 from dtconform.conformance.backends.dynamo import TorchCompile, warm_up
 from dtconform.conformance.backends.eager import EXACT_CUDA, prepare_device
+from dtconform.conformance.backends.inductor_build import compile_jointly
 from dtconform.conformance.backends.inductor_graphs import Graphs
 from dtconform.conformance.worker_process import task_folder
 from dtconform.opdb.case import Case
@@ -52,9 +53,10 @@ class Inductor(TorchCompile):
     def compile(self, pack: Sequence[Program]) -> Runner:
         if self._passing_cache and (folder := task_folder()):
             os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
-        # A backward would read what a skipped forward kernel never wrote.
-        if len(pack) == 1 or self.device != "cpu" or (pack[0].case and pack[0].case.mode == BACKWARD):
+        if len(pack) == 1 or self.device != "cpu":
             return super().compile(pack)
+        if pack[0].case and pack[0].case.mode == BACKWARD:  # it would read what a skipped kernel never wrote
+            return self._using(compile_jointly).compile(pack)
         return Graphs(pack, self._runner)
 
     def upstream(self) -> None:
@@ -65,7 +67,7 @@ class Inductor(TorchCompile):
 
     def stages(self) -> Sequence[tuple[str, Backend | None]]:
         return [
-            ("Dynamo", self._stopping_at("eager")),
-            ("AOTAutograd and decompositions", self._stopping_at("aot_eager_decomp_partition")),
+            ("Dynamo", self._using("eager")),
+            ("AOTAutograd and decompositions", self._using("aot_eager_decomp_partition")),
             ("code generation", None),
         ]
