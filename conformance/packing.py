@@ -106,8 +106,7 @@ class Packer:
         return [known.get(subject.id, "alone") for subject in subjects]
 
     def judge_pack(self, pack: Pack, valid: bool) -> dict[str, Verdict]:
-        if failure := self._try(pack):
-            self._isolate(pack, self._salvaged(pack, failure), 2, valid)
+        self._settle(pack, valid)
         for subject in pack:
             verdict = self._verdicts[subject.id]
             if verdict.state_changed and len(verdict.pack) > 1:  # perhaps by another case
@@ -115,6 +114,13 @@ class Packer:
         if wrong := [subject for subject in pack if self._verdicts[subject.id].kind in _WRONG_RESULTS]:
             self._excuse_upstream(wrong)
         return {s.id: replace(self._verdicts[s.id], seconds=self._seconds[s.id]) for s in pack}
+
+    def _settle(self, pack: Pack, valid: bool) -> None:
+        if failure := self._try(pack):
+            self._isolate(pack, self._salvaged(pack, failure), 2, valid)
+        # One case can make Dynamo compile anew for its neighbours' values, until it gives up on them.
+        for part in split([subject for subject in pack if self._verdicts[subject.id].pack_stopped], 2):
+            self._settle(part, valid)
 
     def _excuse_upstream(self, wrong: Pack) -> None:
         (found,) = self._timed(faults_upstream, [wrong])
@@ -163,7 +169,8 @@ class Packer:
         # A case's kin probably fail with it, and finding them one by one would cost a compilation each.
         suspected = {kinship(pack[index]) for index in failure.suspects}
         kin = [subject for subject in pack if kinship(subject) in suspected]
-        if failure.saved and len(failure.saved) < len(pack):
+        # Invalid calls may corrupt the heap, and a crash that no part of them repeats is not worth compiling for.
+        if failure.saved and (len(failure.saved) < len(pack) or not valid):
             self._record(pack, failure.saved)
             pack = [subject for index, subject in enumerate(pack) if index not in failure.saved]
             parts = split(pack, len(pack))

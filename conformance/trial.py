@@ -163,6 +163,7 @@ class _Trial:
         self._backend, self._timeout, self._state = backend, timeout, TorchState()
         self._sheets = [Sheet(subject, backend) for subject in subjects]
         self._pack = [program_of(sheet.subject, sheet.expected[0], backend) for sheet in self._sheets]
+        self._stopped: set[int] = set()
 
     def compile(self) -> None:
         enter_stage("compile")
@@ -219,7 +220,12 @@ class _Trial:
     def _verdicts(self, wanted: range) -> list[Verdict]:
         enter_stage(REFERENCE_STAGE)
         with self._state.in_force():
-            return [replace(self._sheets[i].verdict(), state_changed=self._state.was_changed) for i in wanted]
+            return [
+                replace(
+                    self._sheets[i].verdict(), state_changed=self._state.was_changed, pack_stopped=i in self._stopped
+                )
+                for i in wanted
+            ]
 
     def _run_draw(self, live: dict[int, Expected], first: bool = False) -> None:
         """Run and judge. If values make the pack raise, find whose by leaving the others out, with no compiling."""
@@ -243,7 +249,10 @@ class _Trial:
                 items = list(live.items())
                 self._run_draw(dict(items[: len(items) // 2]))
                 return self._run_draw(dict(items[len(items) // 2 :]))
-            outcomes = [outcome_of_error(error, "run")] * size
+            failure = outcome_of_error(error, "run")
+            outcomes = [failure] * size
+            if size > 1 and not failure.taken:
+                self._stopped.update(live)
         enter_stage(_JUDGING_STAGE)
         with self._state.in_force():
             for index, expected in live.items():

@@ -36,6 +36,8 @@ class Verdict:
     """For a mismatch, the ids of the cases that it was compiled with."""
     state_changed: bool = False
     """Whether the back end changed torch's global settings while it ran that pack."""
+    pack_stopped: bool = False
+    """Whether a front end stopped the whole pack on this case's values, which may be another case's doing."""
     seconds: float = 0.0
 
     @property

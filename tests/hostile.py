@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 import dtconform
+from dtconform.conformance.trial import FEWEST_TO_GUARD
 
 
 def is_target(program):
@@ -86,6 +87,22 @@ class Hostile(dtconform.Backend):
         if self.returning and is_target(program) and not outcome.error:
             return dtconform.Outcome(RESULTS[self.returning](outcome.outputs))
         return outcome
+
+
+class CrashingWhenFull(Hostile):
+    """Dies when a whole pack runs at once, as if each call wore the heap down. Notes each compilation in `log`."""
+
+    always_guarded = True
+
+    def __init__(self, log):
+        super().__init__()
+        self.log = log
+
+    def compile(self, pack):
+        with self.log.open("a") as file:
+            print(len(pack), file=file)
+        run = super().compile(pack)
+        return lambda draw: os.abort() if sum(map(bool, draw)) >= FEWEST_TO_GUARD else run(draw)
 
 
 class Slow(Hostile):

@@ -7,7 +7,7 @@ import torch
 from helpers import case, expect, run_cli, run_python, tensor
 
 import dtconform
-from dtconform.conformance.backends.inductor_kernels import _blamed
+from dtconform.conformance.backends.inductor_build import _blamed
 from dtconform.conformance.trial import FEWEST_TO_GUARD
 
 F32, I32, I64 = (tensor(dtype, 37) for dtype in ("f32", "i32", "i64"))
@@ -32,6 +32,11 @@ def test_inductor(pack):
 def test_a_crash_in_a_large_inductor_pack_costs_its_own_case():
     sound = {case("neg", tensor("i64", size)): "pass" for size in range(1, FEWEST_TO_GUARD + 1)}
     expect("inductor", sound | {case("div", I64, I64, rounding_mode="trunc"): "mismatch crash"})
+
+
+def test_a_case_that_makes_dynamo_recompile_costs_its_neighbours_nothing():
+    scalar = tensor("f64")
+    expect("aot_eager", {case("item", scalar): "pass", case("div", F32, scalar): "pass"})
 
 
 def test_a_warning_of_the_cpp_compiler_blames_no_kernel():

@@ -6,12 +6,13 @@ import psutil
 import pytest
 import torch
 from helpers import case, tensor
-from hostile import Hostile
+from hostile import CrashingWhenFull, Hostile
 
 import dtconform
 from dtconform.conformance import isolation, packing
 from dtconform.conformance.packing import Packer
 from dtconform.conformance.subjects import CaseSubject
+from dtconform.conformance.trial import FEWEST_TO_GUARD
 
 TARGETS = [case("neg", tensor("f16", size)) for size in range(1, 13)]
 # The quotient has the default dtype, and float32 has subnormals to flush.
@@ -64,6 +65,14 @@ def test_results_of_the_wrong_number_or_type_are_errors(returning):
 @pytest.mark.parametrize("when", ["compiling", "running"])
 def test_changed_global_state_reaches_neither_other_cases_nor_the_reference(when):
     assert {verdict.status for verdict in judged(**{when: "change_state"})} == {"pass"}
+
+
+@pytest.mark.parametrize(("dtype", "crashes", "compilations"), [("i32", 1, 3), ("f32", 0, 1)], ids=["valid", "invalid"])
+def test_a_crash_that_needs_a_whole_pack_counts_for_valid_calls_only(tmp_path, dtype, crashes, compilations):
+    subjects = [CaseSubject(case("bitwise_not", tensor(dtype, size + 1))) for size in range(FEWEST_TO_GUARD)]
+    verdicts = Packer(lambda: CrashingWhenFull(tmp_path / "log"), 64, 30).judge(subjects)
+    assert [verdict.kind for verdict in verdicts if verdict.status != "pass"] == ["crash"] * crashes
+    assert len((tmp_path / "log").read_text().split()) == compilations
 
 
 def test_whole_runs_with_a_daemon_a_flaky_crash_and_a_killed_worker(tmp_path, monkeypatch):
