@@ -5,6 +5,7 @@ import argparse
 from processes import print_table
 from sweep import measure
 
+from dtconform.opdb.ops import BUILT_IN
 from dtconform.reports.schema import JUDGED
 
 OPS = ["add", "remainder", "eq", "exp", "sum", "to"]
@@ -40,13 +41,16 @@ def compare(backend: str, ops: list[str], profile: str, sample: int, core: int) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", action="append", help="default: every compiler")
-    parser.add_argument("--op", action="append", help=f"default: {' '.join(OPS)}")
+    chosen = parser.add_mutually_exclusive_group()
+    chosen.add_argument("--op", action="append", help=f"default: {' '.join(OPS)}")
+    chosen.add_argument("--every", type=int, metavar="N", help="take every N-th op of the database")
     parser.add_argument("--profile", help=f"default: full for {' and '.join(LARGE)}, else ci")
     parser.add_argument("--sample", type=int, default=60, help="how many cases to compile alone")
     parser.add_argument("--core", type=int, default=0)
     given = parser.parse_args()
+    ops = [op.name for op in BUILT_IN[:: given.every]] if given.every else given.op or OPS
     profiles = {backend: "full" if backend in LARGE else "ci" for backend in given.backend or LARGE + OTHERS}
-    rows = (compare(b, given.op or OPS, given.profile or p, given.sample, given.core) for b, p in profiles.items())
+    rows = (compare(b, ops, given.profile or p, given.sample, given.core) for b, p in profiles.items())
     print_table(COLUMNS, rows)
 
 
