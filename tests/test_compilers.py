@@ -67,6 +67,8 @@ def test_onnxruntime(pack):
         case("empty", dtype="c64", size=(3,)): "unsupported",  # when the session opens
         case("index_add", tensor("f16", 5), tensor("i64", 3), tensor("f16", 3), dim=0): "unsupported",  # when it runs
         case("rsub", tensor("i32"), 0.1): "mismatch error",
+        case("nan_to_num", tensor("c64", 37)): "mismatch error",  # it spoils the export of a whole pack
+        case("nan_to_num", F32): "pass",
         case("sum", tensor("bf16", 37)): "mismatch dtype",
         case("mul", tensor("f64", 37), 0.1): "mismatch value",
         case("neg", tensor("bool", 37)): "not-run",

@@ -15,7 +15,7 @@ from torch.export import ExportedProgram
 
 from dtconform.conformance.backend import Backend, Outcome, Program, Promises, Runner, Unsupported, each_alone
 from dtconform.conformance.backends.dense import dense
-from dtconform.conformance.backends.dynamo import blame_by_node
+from dtconform.conformance.backends.spoilt_graphs import in_parts
 from dtconform.conformance.backends.standalone import source_of
 from dtconform.conformance.backends.torch_export import (
     EXPORT,
@@ -24,6 +24,7 @@ from dtconform.conformance.backends.torch_export import (
     check_sizes,
     export,
     export_each,
+    listing_ops_once,
     screen_for_export,
 )
 from dtconform.conformance.isolation import enter_stage
@@ -37,6 +38,10 @@ Steps = dict[str, Callable[[Any], Any]]
 
 ANY_REFUSAL = r"^NotImplementedError|^KeyError: '?torch\.\w+'?$"
 """For an error as `Type: text`. The second is a dtype that a front end's table lacks."""
+
+
+def always(failure: Outcome) -> Callable[..., Outcome]:
+    return lambda *inputs: failure
 
 
 def as_traced() -> Decompositions:
@@ -62,20 +67,17 @@ class ExportingBackend(Backend):
         """A function of its inputs for each. No two of them have the same graph."""
 
     def compile(self, pack: Sequence[Program]) -> Runner:
-        distinct, places = self._distinct(pack)
-        runs = self.compile_each(distinct)
-        return each_alone([runs[place] for place in places])
-
-    def suspects(self, error: BaseException, pack: Sequence[Program]) -> set[int]:
-        distinct, places = self._distinct(pack)
-        blamed = blame_by_node(error, distinct)
-        return {index for index, place in enumerate(places) if place in blamed}
-
-    def _distinct(self, pack: Sequence[Program]) -> tuple[list[Program], list[int]]:
-        """Cases that differ in layout alone are one program here. Also gives each member's place among them."""
-        seen: dict[Hashable, int] = {}
-        places = [seen.setdefault(self._graph_key(program), len(seen)) for program in pack]
-        return [pack[places.index(place)] for place in range(len(seen))], places
+        if len(pack) == 1:
+            return each_alone(self.compile_each(pack))
+        # Cases that differ in layout alone are one program here.
+        firsts: dict[Hashable, int] = {}
+        originals = [firsts.setdefault(self._graph_key(program), place) for place, program in enumerate(pack)]
+        runs: dict[int, Callable[..., Outcome]] = {}
+        with listing_ops_once():
+            parts = in_parts(self.compile_each, pack, list(firsts.values()))
+        for members, built in parts:
+            runs |= zip(members, [always(built)] if isinstance(built, Outcome) else built, strict=True)
+        return each_alone([runs[place] for place in originals])
 
     def _graph_key(self, program: Program) -> Hashable:
         if (case := program.case) is None:

@@ -1,18 +1,15 @@
 """Compiling an Inductor pack as few graphs as its failures allow, without running any of them.
 
-An error while a graph is traced or lowered spoils the graph. Splitting the pack in new processes would run the C++
-compiler for each part; here the graphs that survive share one run of it.
+An error while a graph is traced or lowered spoils the graph. Those that survive share one run of the C++ compiler.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from dtconform.conformance.backend import Draw, Outcome, Program, Runner, StageError
-from dtconform.conformance.backends.dynamo import blame_by_node
 from dtconform.conformance.backends.inductor_kernels import KernelBatch, Postponed
-
-Members = Sequence[int]
+from dtconform.conformance.backends.spoilt_graphs import in_parts
 
 _MOST_IN_A_GRAPH = 96
 """One that is spoilt is traced again."""
@@ -29,30 +26,16 @@ class Graphs:
         groups = [sound[start : start + _MOST_IN_A_GRAPH] for start in range(0, len(sound), _MOST_IN_A_GRAPH)]
         groups += [[place] for place in doubtful]
         with self._batch.collecting():
-            self._graphs = [graph for members in groups for graph in self._compiled(members)]
+            self._graphs = [graph for members in groups for graph in in_parts(self._compiled, pack, members)]
 
-    def _compiled(self, members: Members) -> Iterator[tuple[Members, Runner | Outcome]]:
-        programs = [self._pack[place] for place in members]
+    def _compiled(self, programs: Sequence[Program]) -> Runner:
         runner = self._runner_of(programs, self._batch)
         try:
-            runner([None] * len(members))
+            runner([None] * len(programs))
         except StageError as raised:
-            error = raised.outcome.error
-            if not isinstance(error, Postponed):
-                if len(members) == 1:
-                    yield members, raised.outcome
-                    return
-                assert error is not None
-                for part in self._parts(members, {members[index] for index in blame_by_node(error, programs)}):
-                    yield from self._compiled(part)
-                return
-        yield members, runner
-
-    def _parts(self, members: Members, suspects: set[int]) -> list[Members]:
-        """A suspect's op probably fails again, so each of its cases goes alone."""
-        ops = {place: case and case.op for place in members for case in [self._pack[place].case]}
-        rest = [place for place in members if suspects and ops[place] not in {ops[suspect] for suspect in suspects}]
-        return [part for part in (rest, *([place] for place in members if place not in rest)) if part]
+            if not isinstance(raised.outcome.error, Postponed):
+                raise
+        return runner
 
     def __call__(self, draw: Draw) -> list[Outcome | None]:
         outcomes: dict[int, Outcome | None] = {}

@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.onnx._internal.exporter import _core, _errors, _registration
 from torch.onnx._internal.fx.passes.type_promotion import _TypePromotionInterpreter
 
-from dtconform.conformance.backend import Outcome, Program, StageError, Unsupported
+from dtconform.conformance.backend import Outcome, Program, Runner, StageError, Unsupported
 from dtconform.conformance.backends.dynamo import spans
 from dtconform.conformance.backends.from_export import ANY_REFUSAL, ExportingBackend
 from dtconform.conformance.backends.torch_export import NO_RESULTS, export_together
@@ -52,7 +52,12 @@ def _paired(tensor: Tensor) -> Tensor:
 class OnnxBackend(ExportingBackend):
     def prepare(self) -> None:
         super().prepare()
-        export_pack([Program(lambda x: (x + 1,), (torch.ones(2),))] * 2)
+        with _without_repeated_work():
+            export_pack([Program(lambda x: (x + 1,), (torch.ones(2),))])
+
+    def compile(self, pack: Sequence[Program]) -> Runner:
+        with _without_repeated_work() if len(pack) > 1 else nullcontext():
+            return super().compile(pack)
 
     def screen(self, program: Program) -> Outcome | None:
         dtypes = [our_dtype(tensor.dtype) for tensor in program.inputs]
@@ -64,7 +69,7 @@ class OnnxBackend(ExportingBackend):
 
 def export_pack(pack: Sequence[Program]) -> list[Exported | Outcome]:
     """For each program its model, or the reason that it has none."""
-    with _without_repeated_work() if len(pack) > 1 else nullcontext(), _untranslated_nodes() as failures:
+    with _untranslated_nodes() as failures:
         traced, counts = export_together(pack)
         try:
             program = torch.onnx.export(traced, dynamo=True, verbose=False)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from dtconform.conformance.backend import Outcome, Program, Unsupported
 from dtconform.conformance.backends.dense import dense, tensor_at
+from dtconform.conformance.backends.from_export import always
 from dtconform.conformance.backends.onnx_export import Exported, OnnxBackend, export_pack
 from dtconform.conformance.backends.standalone import source_of
 from dtconform.conformance.backends.torch_export import export
@@ -60,12 +61,11 @@ class OnnxRuntime(OnnxBackend):
 
     def _opened(self, exported: Exported | Outcome) -> Callable[..., Outcome]:
         if isinstance(exported, Outcome):
-            return lambda *inputs: exported
+            return always(exported)
         try:
             session = open_session(exported.model, self._provider, self._level)
         except Exception as error:
-            failure = _failed(error, "session")
-            return lambda *inputs: failure
+            return always(_failed(error, "session"))
         return partial(_run, session, exported)
 
     def script(self, case: Case) -> str:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
-from torch._export.utils import _check_input_constraints_for_graph
+from torch._export import utils
 from torch.export import ExportedProgram, ExportGraphSignature, ModuleCallEntry, ModuleCallSignature
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
@@ -42,6 +44,11 @@ def export(
     program = torch.export.export(module.eval(), tuple(inputs), dynamic_shapes=(tuple(sizes),) if any(sizes) else None)
     program.example_inputs = None  # they would cost input guards, in time quadratic in their number
     return program if table is None else program.run_decompositions(table)
+
+
+def listing_ops_once() -> AbstractContextManager[Any]:
+    """Each run of decompositions would look up all of the dispatcher's composite ops several times."""
+    return patch.object(utils, "_materialize_cpp_cia_ops", cache(utils._materialize_cpp_cia_ops))
 
 
 @contextmanager
@@ -117,7 +124,7 @@ def _cut(whole: ExportedProgram, nodes: set[Node]) -> ExportedProgram:
 def check_sizes(program: ExportedProgram, inputs: Sequence[Tensor]) -> None:
     """Raises if torch.export has ruled these sizes out, in which case no compiler need be right on them."""
     given = program.graph.find_nodes(op="placeholder")[-len(inputs) :]
-    _check_input_constraints_for_graph(given, tree_flatten_with_path(inputs)[0], program.range_constraints)
+    utils._check_input_constraints_for_graph(given, tree_flatten_with_path(inputs)[0], program.range_constraints)
 
 
 class _StrideReaders(TorchFunctionMode):
